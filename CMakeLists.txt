@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.18)
+project(gr-lerbf LANGUAGES NONE)
+
+option(LERBF_KERNEL "Build the C++ kernel where its compiler and libraries are found" ON)
+option(LERBF_SANITIZE "Build it with the address and undefined-behaviour sanitizers" OFF)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+include(cmake/FindInterpreter.cmake)
+if(SKBUILD)
+  set(LERBF_PYTHON_DIR .)
+  set(data_dir ${SKBUILD_DATA_DIR})
+else()
+  set(data_dir .)
+  install(DIRECTORY python/lerbf DESTINATION ${LERBF_PYTHON_DIR} PATTERN __pycache__ EXCLUDE)
+  configure_file(cmake/lerbf.in lerbf @ONLY)
+  install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/lerbf DESTINATION bin)
+endif()
+
+# An editable install would turn this folder into a package that hides the real GNU Radio.
+if(NOT SKBUILD_STATE STREQUAL "editable")
+  install(FILES cmake/gnuradio_lerbf.py DESTINATION ${LERBF_PYTHON_DIR}/gnuradio RENAME lerbf.py)
+endif()
+install(DIRECTORY grc/ DESTINATION ${data_dir}/share/gnuradio/grc/blocks)
+install(DIRECTORY examples/ DESTINATION ${data_dir}/share/gnuradio/examples/lerbf)
+
+if(LERBF_KERNEL)
+  add_subdirectory(lib)
+endif()

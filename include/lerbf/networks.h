@@ -1,0 +1,12 @@
+#pragma once
+
+#include "lerbf/span.h"
+
+namespace lerbf {
+
+template <class Define>
+void list_network_kernels([[maybe_unused]] Define define)
+{
+}
+
+} // namespace lerbf

@@ -1,0 +1,139 @@
+"""The base of every block, which deals with the traps of GNU Radio's Python gateway."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pmt
+from gnuradio import gr
+
+from lerbf.blocks.lifetime import tie_to_connecting_graph
+
+# A call to `work` costs tens of microseconds, so calls must be long. Asking for this much history
+# enlarges the upstream buffer without holding back the end of a stream, as an output multiple does.
+BUFFER_BYTES = 1 << 19
+WORK_DONE = -1
+
+
+class Tag(NamedTuple):
+    """A stream tag, with its position counted from the start of the present chunk."""
+
+    position: int
+    key: Any
+    value: Any
+    source: Any = pmt.PMT_F
+
+
+class Block(gr.sync_block):
+    """A sync block, decimating or not, that never hangs or crashes its flowgraph.
+
+    A subclass implements `process`, and holds `guard` in its setters. An exception in `process` is
+    logged, kept in `error`, and ends the stream.
+    """
+
+    def __init__(
+        self, inputs: Sequence[Any], outputs: Sequence[Any], *, decimation: int = 1
+    ) -> None:
+        super().__init__(type(self).__name__, list(inputs), list(outputs))
+        self.guard = threading.RLock()
+        self.error: Exception | None = None
+        self._decimation = decimation
+        self._commands: Mapping[str, Callable[..., Any]] = {}
+        self._log = gr.logger(self.alias())
+        self._padding = _buffer_items(inputs) - 1
+        self.set_history(self._padding + 1)
+        self.set_relative_rate(1, decimation)
+        if outputs:
+            self.set_min_output_buffer(_buffer_items(outputs))
+        self.set_tag_propagation_policy(gr.TPP_DONT)
+
+    def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> int | None:
+        """Fill the outputs. Return None, or the items made if fewer, or `WORK_DONE`."""
+        raise NotImplementedError
+
+    def read_tags(self, count: int, port: int = 0) -> list[Tag]:
+        """The tags on the next `count` input items, in order."""
+        first = self.nitems_read(port)
+        tags = self.get_tags_in_range(port, first, first + count)
+        found = (Tag(tag.offset - first, tag.key, tag.value, tag.srcid) for tag in tags)
+        return sorted(found, key=lambda tag: tag.position)
+
+    def write_tag(self, tag: Tag, port: int = 0) -> None:
+        offset = self.nitems_written(port) + tag.position
+        self.add_item_tag(port, offset, tag.key, tag.value, tag.source)
+
+    def add_message_output(self, port: str) -> None:
+        self.message_port_register_out(pmt.intern(port))
+
+    def publish(self, port: str, fields: Mapping[str, Any]) -> None:
+        """Send a dictionary of Python numbers, strings and arrays, if anything listens."""
+        name = pmt.intern(port)
+        if not pmt.is_null(self.message_subscribers(name)):
+            self.message_port_pub(name, pmt.to_pmt(dict(fields)))
+
+    def accept_commands(self, commands: Mapping[str, Callable[..., Any]]) -> None:
+        """Open the `command` port.
+
+        A message is a name, a pair of a name and its argument, or a dictionary of those pairs.
+        """
+        self._commands = commands
+        self.message_port_register_in(pmt.intern("command"))
+        self.set_msg_handler(pmt.intern("command"), self.handle_command)
+
+    def handle_command(self, message: Any) -> None:
+        try:
+            for name, arguments in _parse_command(message):
+                if name not in self._commands:
+                    raise ValueError(f"the commands are {', '.join(self._commands)}")
+                self._commands[name](*arguments)
+        except Exception as error:  # one that escaped would kill the block's thread
+            self.warn(f"dropped the message {pmt.write_string(message)[:80]}: {error}")
+
+    def warn(self, text: str) -> None:
+        self._log.warn(text)
+
+    def work(self, input_items: list[np.ndarray], output_items: list[np.ndarray]) -> int:
+        inputs = [items[self._padding :] for items in input_items]
+        try:
+            with self.guard:
+                made = self.process(inputs, output_items)
+        except Exception as error:  # one that escaped would hang the flowgraph
+            self.error = error
+            self._log.error(f"stopped: {error!r}")
+            return WORK_DONE
+        return len((output_items or inputs)[0]) if made is None else made
+
+    def fixed_rate_noutput_to_ninput(self, noutput_items: int) -> int:
+        return noutput_items * self._decimation + self._padding
+
+    def forecast(self, noutput_items: int, ninputs: int) -> list[int]:
+        return [self.fixed_rate_noutput_to_ninput(noutput_items)] * ninputs
+
+    def consume_items(self, nitems: int) -> None:
+        if nitems > 0:
+            self.consume_each(nitems * self._decimation)
+
+    def to_basic_block(self) -> Any:
+        tie_to_connecting_graph(self)
+        return super().to_basic_block()
+
+
+def _buffer_items(ports: Sequence[Any]) -> int:
+    widest = max((np.dtype(port).itemsize for port in ports), default=BUFFER_BYTES)
+    return max(BUFFER_BYTES // max(widest, 4), 1)
+
+
+def _parse_command(message: Any) -> list[tuple[str, tuple[Any, ...]]]:
+    if pmt.is_symbol(message):
+        return [(pmt.symbol_to_string(message), ())]
+    if pmt.is_pair(message) and pmt.is_symbol(pmt.car(message)):
+        pairs = [(pmt.symbol_to_string(pmt.car(message)), pmt.to_python(pmt.cdr(message)))]
+    else:
+        fields = pmt.to_python(message)
+        if not isinstance(fields, dict):
+            raise ValueError("a command is a symbol, a pair or a dictionary")
+        pairs = list(fields.items())
+    return [(name, () if value is None else (value,)) for name, value in pairs]

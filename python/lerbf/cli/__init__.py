@@ -1,0 +1,5 @@
+"""The `lerbf` command."""
+
+
+def main() -> int:
+    raise SystemExit("lerbf has no commands yet")

@@ -1,0 +1,3 @@
+"""Equalizers and CDMA detectors on NumPy arrays."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Sources, channels, error counting, theory and sweeps."""
+
+__all__: list[str] = []
