@@ -1,0 +1,1 @@
+"""The papers' figures. `figure.py` says how to add one."""

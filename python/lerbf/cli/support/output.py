@@ -1,0 +1,81 @@
+"""Progress bars, tables and pictures."""
+
+from __future__ import annotations
+
+import csv
+import itertools
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tqdm import tqdm
+
+from lerbf.files import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Columns = Mapping[str, Iterable[Any]]
+
+
+def progress(items: Iterable[Any] | None = None, **options: Any) -> tqdm:
+    """A tqdm bar that shows only on a terminal, and clears itself."""
+    return tqdm(items, disable=None, leave=False, dynamic_ncols=True, **options)
+
+
+def refuse_overwriting(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
+    """Raise before any work is done if an output is an input, or another output."""
+    taken = [path for path in inputs if path]
+    for output in filter(None, outputs):
+        for path in taken:
+            if output.resolve() == path.resolve() or (
+                output.exists() and path.exists() and output.samefile(path)
+            ):
+                raise ValueError(f"writing {output} would overwrite {path}: choose another name")
+        taken.append(output)
+
+
+def print_table(columns: Columns) -> None:
+    """Print the first column flush left and the rest flush right. Floats get three digits."""
+    aligned = []
+    for index, (title, values) in enumerate(columns.items()):
+        cells = [title, *(f"{v:.3g}" if isinstance(v, float) else str(v) for v in values)]
+        pad, width = str.rjust if index else str.ljust, max(map(len, cells))
+        aligned.append([pad(cell, width) for cell in cells])
+    for row in zip(*aligned, strict=True):
+        print("  ".join(row).rstrip())
+
+
+def save_csv(path: Path, columns: Columns) -> None:
+    """Write columns, which may differ in length."""
+    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+        rows = itertools.chain([columns], itertools.zip_longest(*columns.values()))
+        csv.writer(file).writerows(map(_inert, row) for row in rows)
+
+
+def _inert(cell: Any) -> Any:
+    """Spreadsheets run text that starts like a formula."""
+    is_formula = isinstance(cell, str) and re.match(r"[=+\-@\t\r](?![\d.]+$)", cell)
+    return f"'{cell}" if is_formula else cell
+
+
+def new_figure(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] | None = None, **options: Any
+) -> tuple[Figure, Any]:
+    """A figure and its axes, as from `pyplot.subplots`, with no display and no global state."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(size or (1.4 + 5 * columns, 0.8 + 3.8 * rows), dpi=110, layout="constrained")
+    return figure, figure.subplots(rows, columns, **options)
+
+
+def plain(text: object) -> str:
+    """A user's text for a label, which Matplotlib must not read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def save_figure(path: Path, figure: Figure) -> None:
+    """Write a picture in the format of the path's suffix, or as PNG."""
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format=path.suffix[1:] or "png")
