@@ -1,0 +1,61 @@
+"""The recording that a command reads, and the samples that it writes."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from lerbf.files import replacing
+from lerbf.testbed.recordings import SAMPLE_TYPES, Recording, open_recording, sample_type_of
+
+
+def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "recording", type=Path, metavar="RECORDING",
+        help="SigMF, WAV (mono or IQ), .npy, text or CSV, or raw samples",
+    )  # fmt: skip
+    parser.add_argument(
+        "--type", help=f"one of {', '.join(SAMPLE_TYPES)} (default: by the file's suffix)"
+    )
+    parser.add_argument("--column", help="in text: a title or a position, or two for I,Q")
+
+
+def recording_from(options: argparse.Namespace) -> Recording:
+    return open_recording(options.recording, options.type, options.column)
+
+
+@contextmanager
+def writing_samples(path: Path, is_complex: bool) -> Iterator[Callable[[np.ndarray], object]]:
+    """Give a function that appends a chunk to .npy, .csv, .txt, or raw .cf32 or .f32."""
+    dtype, raw = (np.dtype("<c8"), "cf32") if is_complex else (np.dtype("<f4"), "f32")
+    if path.suffix.lower() not in (".npy", ".csv", ".txt", f".{raw}"):
+        raise ValueError(f"cannot write {path}: its suffix must be .npy, .csv, .txt or .{raw}")
+    kind = sample_type_of(path)
+    with replacing(path) as scratch, scratch.open("wb") as file:
+
+        def write_header(length: int) -> None:
+            header = {"descr": dtype.str, "fortran_order": False, "shape": (length,)}
+            np.lib.format.write_array_header_1_0(file, header)  # padded to one size for any length
+
+        def append(chunk: np.ndarray) -> None:
+            samples = np.ascontiguousarray(chunk, dtype)
+            if kind == "text":
+                row = "%.9g,%.9g\n" if is_complex else "%.9g\n"
+                file.write((row * len(samples) % tuple(samples.view("<f4").tolist())).encode())
+            else:
+                file.write(samples.data)
+
+        if kind == "npy":
+            write_header(0)
+        elif kind == "text" and is_complex:
+            file.write(b"I,Q\n")
+        start = file.tell()
+        yield append
+        if kind == "npy":
+            length = (file.tell() - start) // dtype.itemsize
+            file.seek(0)
+            write_header(length)
