@@ -1,12 +1,15 @@
+// The kernels of the equalizers.
 #pragma once
 
-#include "lerbf/span.h"
+#include "lerbf/front_end.h"
 
 namespace lerbf {
 
 template <class Define>
-void list_equalizer_kernels([[maybe_unused]] Define define)
+void list_equalizer_kernels(Define define)
 {
+    define("copy_undamaged", &copy_undamaged);
+    define("condition", &condition);
 }
 
 } // namespace lerbf

@@ -70,9 +70,10 @@ class Constellation(Part):
         indices = self.nearest(symbols)
         strays = np.flatnonzero(np.abs(symbols - self.points[indices]) > _TOLERANCE * self.rms)
         if len(strays):
+            at = strays[0]
             raise ValueError(
-                f"{name} has {symbols.flat[strays[0]]:.4g} at position {strays[0]}, which is not "
-                f"in constellation (the nearest point is {self.points[indices.flat[strays[0]]]:.4g})"
+                f"{name} has {symbols.flat[at]:.4g} at position {at}, which is not in "
+                f"constellation (the nearest point is {self.points[indices.flat[at]]:.4g})"
             )
         return indices
 
