@@ -16,7 +16,7 @@ if(NOT Python_EXECUTABLE)
                     "Python as -DPython_EXECUTABLE. Without it only the array classes work.")
   endif()
 endif()
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
 
 if(NOT SKBUILD AND NOT LERBF_PYTHON_DIR)
   # Prefer a folder under the prefix that this Python already searches.
@@ -29,4 +29,18 @@ inside = [folder[len(prefix):] for folder in searched if folder.startswith(prefi
 print([*inside, 'lib/python%d.%d/site-packages' % sys.version_info[:2]][0])"
     ${CMAKE_INSTALL_PREFIX}
     OUTPUT_VARIABLE LERBF_PYTHON_DIR OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
+
+if(NOT SKBUILD)
+  foreach(module numpy scipy matplotlib sigmf soundfile tqdm)
+    execute_process(COMMAND ${Python_EXECUTABLE} -c "import ${module}"
+                    RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
+    if(failed)
+      list(APPEND missing ${module})
+    endif()
+  endforeach()
+  if(missing)
+    list(JOIN missing ", " missing)
+    message(WARNING "${Python_EXECUTABLE} lacks ${missing}. docs/install.md says what needs which.")
+  endif()
 endif()

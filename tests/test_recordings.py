@@ -133,6 +133,9 @@ def test_columns_are_chosen_and_never_guessed(tmp_path):
         ("1\n2\noops\n3\n", "line 3: 'oops'"),
         ('"1,234"\n"2,100"\n', "line 1"),
         ("a\n", "no numbers"),
+        ("v\n#DIV/0!\n2\n3\n", "line 2"),
+        ("1\n(2)\n3\n", "line 2"),
+        ("day,v\n1 May,2\n2 May,3\nTotal,5\n", "line 4"),
     ],
 )
 def test_bad_text_is_refused_by_line(tmp_path, text, cause):

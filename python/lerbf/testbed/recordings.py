@@ -153,8 +153,8 @@ def _open_sigmf(path: Path) -> Recording:
 
     try:
         # sigmf only warns of data that ends inside a sample or an annotation.
-        with warnings.catch_warnings(action="error", category=UserWarning):
-            warnings.filterwarnings("ignore", "(?!Data source)")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "Data source")
             dataset = sigmffile.fromfile(str(path))
         fields = dataset.get_global_info()
         layout = sigmffile.dtype_info(fields.get("core:datatype"))

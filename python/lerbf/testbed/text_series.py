@@ -5,14 +5,15 @@ from __future__ import annotations
 import csv
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
 _HEAD_ROWS = 200  # that decide the layout
 _MAX_LINE = 16 << 20
-_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
+_MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 _IQ_TITLES = ({"i", "q"}, {"re", "im"}, {"real", "imag"}, {"real", "imaginary"})
-_NOT_PART_OF_A_NUMBER = str.maketrans("\u2212\u2013", "--", "()[]{}' \u00a0")
+_TIDY_NUMBER = str.maketrans("\u2212\u2013", "--", "[]' ")
 _SPACED_COMPLEX = re.compile(r"(?<=[\d.]) *([+-]) +(?=[\d.e+-]+[ij]\b)")
 _LIST_BRACKETS = re.compile(r"^\s*(\w+\s*=\s*)?([\w.]*\()?[\[{]|[\]}]\)?;?\s*$")
 
@@ -31,12 +32,15 @@ def read_numbers(path: Path, column: str | None = None, wrapped: bool = False) -
     body = (row for row in itertools.islice(rows, table.first_row, None) if any(row[1]))
     is_list = len(table.rows) == 1 or (wrapped and table.width > 2 and not table.titles)
     if is_list and column is None:
-        yield from (table.value(cell, number) for number, row in body for cell in row if cell)
+        for number, row in body:
+            yield from (table.value(cell, number) for cell in (row if row[-1] else row[:-1]))
         return
     real, *imaginary = table.named(column) if column else table.only_series(wrapped)
     for number, row in body:
         if any(row[table.width :]):
             raise ValueError(f"{path}, line {number}: more than the {table.width} columns above")
+        if real and table.rows[0][0][:1].isdigit() and row[0][:1].isalpha():
+            raise ValueError(f"{path}, line {number}: {row[0][:40]!r} is no time or index")
         row += [""] * (table.width - len(row))
         value = table.value(row[real], number)
         yield value + 1j * table.value(row[imaginary[0]], number) if imaginary else value
@@ -49,19 +53,47 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
                 raise ValueError(f"{path} is not UTF-8 text: save it as that, or give its type")
             if len(line) == _MAX_LINE:
                 raise ValueError(f"{path}, line {number} is too long: put one value on a line")
-            if line.strip() and not re.match(r"\s*(#(?!N/A)|%|//|sep=)", line):
-                yield number, line.rstrip("\n")
+            if line.strip() and not re.match(r"\s*(#(?!N/A|[A-Z/0]+[!?])|%|//|sep=|```)", line):
+                yield number, unicodedata.normalize("NFKC", line.rstrip("\n"))
 
 
 def _number(cell: str) -> complex | None:
+    if cell.startswith("(") and "j" not in cell:  # a spreadsheet's negative number, or not
+        return None
     try:
-        return complex(re.sub("[iI]$", "j", cell.translate(_NOT_PART_OF_A_NUMBER)))
+        return complex(re.sub("[iI]$", "j", cell.translate(_TIDY_NUMBER)))
     except ValueError:
         return None
 
 
 def _is_numeric(cell: str) -> bool:
-    return bool(re.search(r"\d", cell)) and _number(cell.replace(",", "")) is not None
+    """Whether it is meant as a number, be it one that can be read or not."""
+    return bool(
+        re.fullmatch(r"[-+.(\[]*\d[-+\d.,eEijIJ]*[)\]]*", cell.translate(_TIDY_NUMBER))
+    ) and (
+        not re.search(r"\d[-.]\d+[-.]\d+$", cell)  # a date
+    )
+
+
+def _is_damaged(cell: str) -> bool:
+    """Whether it stands where a number was lost or spoilt, and so is no title."""
+    is_lost = cell.lower() in {*_MISSING, "nan", "inf", "-inf", "infinity"} or cell.startswith("#")
+    return is_lost or bool(re.search(r"\d\.\d+$", cell))
+
+
+def _first_data_row(rows: list[list[str]], final: list[str]) -> int:
+    """Data has numbers where the final row has. Damaged rows just above it are not titles."""
+    numeric = [column for column, cell in enumerate(final) if _is_numeric(cell)]
+
+    def cells(row: int) -> list[str]:
+        return [rows[row][column] for column in numeric if column < len(rows[row])]
+
+    first = next(k for k in range(len(rows)) if cells(k) and all(map(_is_numeric, cells(k))))
+    while first and len(above := cells(first - 1)) == len(numeric):
+        if not any(above) or not all(_is_numeric(cell) or _is_damaged(cell) for cell in above):
+            break
+        first -= 1
+    return first
 
 
 class _Table:
@@ -72,13 +104,10 @@ class _Table:
         later = head[len(head) // 2 :]
         self.separator = next((s for s in ";\t|," if any(s in x.strip("; ") for x in later)), " ")
         rows = [self.split(line) for line in head]
-        # Data begins below the last row that has words where the final rows have numbers.
         final = next((row for row in reversed(rows) if any(map(_is_numeric, row))), None)
         if final is None:
             raise ValueError(f"{path} holds no numbers")
-        self.numeric = [index for index, cell in enumerate(final) if _is_numeric(cell)]
-        words = sum(bool(cell) and not _is_numeric(cell) for cell in final)
-        self.first_row = next(k for k, row in enumerate(rows) if self._is_data(row, words))
+        self.first_row = _first_data_row(rows, final)
         self.rows = [row for row in rows[self.first_row :] if any(row)]
         self.width = max(k + 1 for row in self.rows for k, cell in enumerate(row) if cell)
         above = [row for row in rows[: self.first_row] if len([*filter(None, row)]) > 1]
@@ -88,13 +117,6 @@ class _Table:
         self.has_decimal_comma = not any("." in cell for cell in cells) and any(
             "," in cell and not re.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+", cell) for cell in cells
         )
-
-    def _is_data(self, row: list[str], words: int) -> bool:
-        others = sum(
-            cell.lower() not in {*_MISSING, "nan", "inf", "-inf"} and not _is_numeric(cell)
-            for cell in row
-        )
-        return others <= words and any(_is_numeric(row[k]) for k in self.numeric if k < len(row))
 
     def split(self, line: str) -> list[str]:
         line = _SPACED_COMPLEX.sub(r"\1", _LIST_BRACKETS.sub("", line))
@@ -109,7 +131,7 @@ class _Table:
     def value(self, cell: str, line: int) -> complex:
         value = _number(cell.replace(",", ".") if self.has_decimal_comma else cell)
         if value is None and cell.lower() not in _MISSING:
-            raise ValueError(f"{self.path}, line {line}: {cell[:40]!r} is not a plain number")
+            raise ValueError(f"{self.path}, line {line}: {cell[:40]!r} is no number like -1234.5")
         return complex("nan") if value is None else value
 
     def named(self, columns: str) -> list[int]:
