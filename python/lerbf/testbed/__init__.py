@@ -1,3 +1,6 @@
 """Sources, channels, error counting, theory and sweeps."""
 
-__all__: list[str] = []
+from lerbf.testbed.noise import NoiseSource
+from lerbf.testbed.signals import SIGNALS, SignalSource
+
+__all__ = ["SIGNALS", "NoiseSource", "SignalSource"]
