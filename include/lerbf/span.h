@@ -20,6 +20,7 @@ struct Span {
         for (std::size_t extent : shape) count *= extent;
         return count;
     }
+    bool has_shape(const std::array<std::size_t, Rank>& wanted) const { return shape == wanted; }
     T& operator[](std::size_t index) const { return data[index]; }
     T* row(std::size_t index) const
     {

@@ -1,3 +1,8 @@
 """Equalizers and CDMA detectors on NumPy arrays."""
 
-__all__: list[str] = []
+from lerbf.receivers.constellation import Constellation, named_points
+from lerbf.receivers.rbf_equalizer import RbfEqualizer
+from lerbf.receivers.receiver import Reception
+from lerbf.receivers.sequence_equalizer import SequenceEqualizer
+
+__all__ = ["Constellation", "RbfEqualizer", "Reception", "SequenceEqualizer", "named_points"]

@@ -42,12 +42,20 @@ class FrontEnd(Part):
 
     @property
     def bank(self) -> np.ndarray:
-        return _resampling_bank(int(self.state["sps"])) if self.resamples else _NO_BANK
+        return _resampling_bank(self.sps) if self.resamples else _NO_BANK
 
     @property
     def sample(self) -> int:
         """Where the next symbol starts."""
         return int(self.state["sample"])
+
+    @property
+    def sps(self) -> int:
+        return int(self.state["sps"])
+
+    @property
+    def gain(self) -> float:
+        return float(self.state["gain"])
 
     def move(self, symbols: int) -> None:
         advance(self.state, symbols)

@@ -48,6 +48,7 @@ class Receiver(Saveable):
         *,
         payload_length: int | None = None,
         soft_output: bool = False,
+        frozen: bool = False,
         status_interval: int = 1 << 16,
         dtype: DTypeLike | None = None,
     ) -> None:
@@ -61,7 +62,7 @@ class Receiver(Saveable):
         self.payload_length = payload_length
         self.soft_output = bool(soft_output)
         self.status_interval = checks.integer("status_interval", status_interval, 32)
-        self.frozen = False
+        self.frozen = bool(frozen)
         self._training_length = training.shape[-1] or BLIND_SYMBOLS
         self._samples: SampleBuffer | None = None
         self._item = 0  # the next output item

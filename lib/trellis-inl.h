@@ -1,0 +1,315 @@
+// Twin of lerbf/kernels/trellis.py, with vectors across states. Included once an instruction set.
+#if defined(LERBF_TRELLIS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LERBF_TRELLIS_INL_H
+#undef LERBF_TRELLIS_INL_H
+#else
+#define LERBF_TRELLIS_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstring>
+#include <hwy/contrib/math/math-inl.h>
+
+#include "lerbf/front_end.h"
+#include "planar-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lerbf::HWY_NAMESPACE::trellis {
+
+using namespace planar;
+using Word = std::uint32_t;
+constexpr hn::RebindToUnsigned<D> du;
+constexpr hn::RebindToSigned<D> di;
+constexpr std::size_t kRing = 2 * kRun, kMaxOrder = 64, kMaxBranches = 4096, kWordBits = 32;
+constexpr float kFar = 1e30f;
+
+HWY_INLINE std::size_t place_of_least(const float* values, std::size_t count)
+{
+    V least = hn::Set(d, kFar);
+    for (std::size_t n = 0; n < count; n += N) least = hn::Min(least, hn::LoadU(d, values + n));
+    least = hn::MinOfLanes(d, least);
+    for (std::size_t n = 0; n < count; n += N) {
+        const auto lane = hn::FindFirstTrue(d, hn::Eq(hn::LoadU(d, values + n), least));
+        if (lane >= 0) return n + lane;
+    }
+    return 0;
+}
+
+template <bool Complex>
+class Trellis {
+    using C = Vector<Complex>;
+
+public:
+    const std::size_t bits, memory, order, states, branches;
+    const Row<Complex, const float> points;
+    const Row<Complex> offsets;
+
+    Trellis(std::size_t bits, std::size_t memory, std::size_t length, const float* points, float* table)
+        : bits(bits), memory(memory), order(1 << bits), states(1 << bits * memory),
+          branches(states * order), points(row<Complex>(points, order)),
+          offsets(row<Complex>(table, branches)), bias_(table + (1 + Complex) * branches),
+          precision_(bias_ + branches), length_(length),
+          group_digits_(std::max<std::size_t>(hwy::FloorLog2(N) / bits, 1)),
+          groups_(hwy::DivCeil(length - memory - 1, group_digits_)),
+          group_size_(std::max(N, std::size_t(1) << group_digits_ * bits))
+    {
+    }
+
+    // Place the centers, and tabulate the tail for groups of digits that one shuffle can look up.
+    HWY_INLINE void prepare(Row<Complex> target_oldest_first, double noise)
+    {
+        Value taps[2 * kWordBits] = {};
+        for (std::size_t age = 0; age < length_; ++age) taps[age] = target_oldest_first[length_ - 1 - age];
+        respond(taps, memory + 1, centers_ + 0);
+        for (std::size_t n = 0; n < branches; n += N)
+            (C::load(centers_ + n) + C::load(offsets + n)).store(centers_ + n);
+        for (std::size_t group = 0; group < groups_; ++group)
+            respond(taps + memory + 1 + group * group_digits_, group_digits_, tails_ + group * group_size_);
+        nats_ = float((1 + Complex) / (2 * noise));
+    }
+
+    template <bool HasTail>
+    HWY_INLINE void search_survivors(Row<Complex> run, float* costs, Word* words, float* metrics, std::size_t at)
+    {
+        const std::size_t order = this->order, states = this->states, bits = this->bits;
+        const float* bias = bias_;
+        const auto newest_mask = hn::Set(du, Word(order - 1));
+        const auto spread = hn::ShiftRightSame(hn::Iota(di, 0), int(bits));
+        float *before = costs, *after = scratch_;
+        for (std::size_t t = 0; t < kRun; ++t, std::swap(before, after)) {
+            const Word* last = words + (at + t - 1) % kRing * states;
+            Word* next = words + (at + t) % kRing * states;
+            float* kept = metrics ? metrics + (at + t) % kRing * (branches + states) : nullptr;
+            const C sample = C::all(run[t]);
+            if constexpr (HasTail)
+                for (std::size_t n = 0; n < states; n += N)
+                    (sample - tails(hn::LoadU(du, last + n))).store(left_ + n);
+            for (std::size_t n = 0; n < states; n += N) {
+                V best = hn::Set(d, kFar);
+                auto word = hn::Zero(du);
+                for (std::size_t oldest = 0, branch = n; oldest < order; ++oldest, branch += states) {
+                    // These lanes' predecessors all lie within one vector of states.
+                    const std::size_t from = branch >> bits & ~(N - 1);
+                    const auto lanes = hn::Add(spread, hn::Set(di, branch >> bits & (N - 1)));
+                    const auto pick = hn::IndicesFromVec(d, lanes);
+                    const C left = HasTail ? C::load(left_ + from).pick(pick) : sample;
+                    const V own = (left - C::load(centers_ + branch)).norm_plus(hn::LoadU(d, bias + branch));
+                    const V cost = hn::Add(own, hn::TableLookupLanes(hn::LoadU(d, before + from), pick));
+                    if (kept) hn::StoreU(cost, d, kept + branch);
+                    const auto path = hn::TableLookupLanes(hn::LoadU(du, last + from), hn::IndicesFromVec(du, lanes));
+                    word = hn::IfThenElse(hn::RebindMask(du, hn::Lt(cost, best)), path, word);
+                    best = hn::Min(best, cost);
+                }
+                const auto newest = hn::And(hn::Iota(du, Word(n)), newest_mask);
+                hn::StoreU(hn::Or(hn::ShiftLeftSame(word, int(bits)), newest), du, next + n);
+                hn::StoreU(best, d, after + n);
+                if (kept) hn::StoreU(best, d, kept + branches + n);
+            }
+        }
+        const float least = costs[place_of_least(costs, states)];
+        for (std::size_t n = 0; n < states; ++n) costs[n] -= least;
+    }
+
+    bool has_tail() const { return groups_ != 0; }
+
+    // Fill path[0, kRing). Each word holds many symbols, so few are visited.
+    HWY_INLINE void trace_back(const float* costs, const Word* words, std::size_t at, std::uint8_t* path) const
+    {
+        std::size_t state = place_of_least(costs, states);
+        const std::size_t stride = kWordBits / bits - memory;
+        for (std::size_t left = kRing; left;) {
+            Word word = words[(at - kRun + left - 1) % kRing * states + state];
+            for (std::size_t k = std::min(stride, left); k; --k, word >>= bits)
+                path[--left] = word & (order - 1);
+            state = word & (states - 1);
+        }
+    }
+
+    HWY_INLINE void bit_llrs(const float* metrics, std::size_t at, float* llrs)
+    {
+        float *through = scratch_, *totals = totals_;
+        std::memcpy(through, metrics + (at + kRun - 1) % kRing * (branches + states) + branches, states * sizeof(float));
+        for (std::size_t t = kRing; t-- > 0;) {
+            if (t < kRun) write_llrs(through, llrs + t * bits);
+            const float* kept = metrics + (at - kRun + t) % kRing * (branches + states);
+            for (std::size_t n = 0; n < states; n += N) {
+                const V ahead = hn::Sub(hn::LoadU(d, through + n), hn::LoadU(d, kept + branches + n));
+                for (std::size_t branch = n; branch < branches; branch += states)
+                    hn::StoreU(hn::Add(hn::LoadU(d, kept + branch), ahead), d, totals + branch);
+            }
+            for (std::size_t size = branches / 2; size >= states; size /= 2) {
+                for (std::size_t n = 0; n < size; n += N) {
+                    V even, odd;
+                    hn::LoadInterleaved2(d, totals + 2 * n, even, odd);
+                    hn::StoreU(hn::Min(even, odd), d, (size == states ? through : totals) + n);
+                }
+            }
+        }
+    }
+
+    // Fill path[0, kRun + memory) and means[0, kRun).
+    HWY_INLINE void search_network(Row<Complex> run, float* costs, Word& older, float step, float rho,
+                                   Row<Complex, const float> labels, Value* means, std::uint8_t* path)
+    {
+        const std::size_t order = this->order, states = this->states, bits = this->bits;
+        const float *bias = bias_, *precision = precision_;
+        const auto spread = hn::ShiftRightSame(hn::Iota(di, 0), int(bits));
+        const auto digit_mask = hn::Set(di, int(order - 1));
+        const V doubt = hn::Set(d, std::max(12.0f, 3 * rho) / nats_);
+        Value left[kRun];
+        for (std::size_t t = 0; t < kRun; ++t) {
+            left[t] = run[t] - tail(older);
+            const C sample = C::all(left[t]);
+            // Costs are not negative, so they order as integers, and their lowest bits can carry
+            // the symbol through the search for the least.
+            auto best = hn::Set(di, INT32_MAX);
+            for (std::size_t oldest = 0, branch = 0; oldest < order; ++oldest) {
+                for (std::size_t n = 0; n < states; n += N, branch += N) {
+                    const auto lanes = hn::Add(spread, hn::Set(di, branch >> bits & (N - 1)));
+                    const V before = hn::TableLookupLanes(hn::LoadU(d, costs + (branch >> bits & ~(N - 1))), hn::IndicesFromVec(d, lanes));
+                    const V distance = (sample - C::load(centers_ + branch)).norm_plus(hn::Zero(d));
+                    const V cost = hn::MulAdd(distance, hn::LoadU(d, precision + branch), hn::Add(before, hn::LoadU(d, bias + branch)));
+                    hn::Store(cost, d, totals_ + branch);
+                    best = hn::Min(best, hn::Or(hn::AndNot(digit_mask, hn::BitCast(di, cost)), hn::Set(di, int(oldest))));
+                }
+            }
+            best = hn::MinOfLanes(di, best);
+            const std::size_t decision = hn::GetLane(best) & (order - 1);
+            const V least = hn::BitCast(d, hn::AndNot(digit_mask, best));
+            for (std::size_t n = 0; n < states; n += N)
+                hn::StoreU(hn::Sub(hn::Load(d, totals_ + decision * states + n), least), d, costs + n);
+
+            V rival = hn::Set(d, kFar);
+            for (std::size_t k = states; k < branches; k += N)
+                rival = hn::Min(rival, hn::Load(d, totals_ + ((decision * states + k) & (branches - 1))));
+            means[t] = labels[decision];
+            if (!hn::AllFalse(d, hn::Lt(rival, hn::Add(least, doubt)))) {
+                means[t] = posterior_mean(least, hn::Add(least, doubt), labels);
+                const float margin = nats_ * hn::GetLane(hn::Sub(hn::MinOfLanes(d, rival), least));
+                if (step != 0 && margin < 3 * rho) {
+                    const float pull = step * std::exp(-0.5f * margin * margin / (rho * rho)) / (2.50662827f * rho);
+                    widen_margin(decision, older, left, t, pull);
+                }
+            }
+            older = older << bits | Word(decision);
+            path[t] = std::uint8_t(decision);
+        }
+        const std::size_t state = place_of_least(costs, states);
+        for (std::size_t age = 0; age < memory; ++age)
+            path[kRun + memory - 1 - age] = state >> age * bits & (order - 1);
+    }
+
+private:
+    // out[word] = the sum over its `count` digits of taps[age] points[digit]
+    HWY_INLINE void respond(const Value* taps, std::size_t count, Row<Complex> out) const
+    {
+        out.set(0, 0);
+        for (std::size_t age = 0, size = 1; age < count; ++age, size *= order) {
+            for (std::size_t digit = order; digit-- > 0;) {
+                const Value term = taps[age] * points[digit];
+                if (size < N)
+                    for (std::size_t n = 0; n < size; ++n) out.set(digit * size + n, out[n] + term);
+                else
+                    for (std::size_t n = 0; n < size; n += N)
+                        (C::load(out + n) + C::all(term)).store(out + (digit * size + n));
+            }
+        }
+    }
+
+    HWY_INLINE C tails(hn::Vec<decltype(du)> words)
+    {
+        const std::size_t group_bits = group_digits_ * bits;
+        const auto mask = hn::Set(du, (1u << group_bits) - 1);
+        C sum = C::zero();
+        for (std::size_t group = 0; group < groups_; ++group) {
+            const int shift = int(memory * bits + group * group_bits);
+            const auto digits = hn::BitCast(di, hn::And(hn::ShiftRightSame(words, shift), mask));
+            const Row<Complex> table = tails_ + group * group_size_;
+            if (group_size_ == N)
+                sum = sum + C::load(table).pick(hn::IndicesFromVec(d, digits));
+            else
+                sum = sum + C{hn::GatherIndex(d, table.re, digits), hn::GatherIndex(d, table.im, digits)};
+        }
+        return sum;
+    }
+
+    HWY_INLINE Value tail(Word older)
+    {
+        const std::size_t group_bits = group_digits_ * bits;
+        Value sum = 0;
+        for (std::size_t group = groups_; group-- > 0;)
+            sum += (tails_ + group * group_size_)[older >> group * group_bits & ((1u << group_bits) - 1)];
+        return sum;
+    }
+
+    HWY_INLINE Value posterior_mean(V least, V limit, Row<Complex, const float> labels) const
+    {
+        V mass = hn::Zero(d);
+        C moment = C::zero();
+        for (std::size_t branch = 0; branch < branches; branch += N) {
+            const V cost = hn::Load(d, totals_ + branch);
+            if (branches > 4 * N && hn::AllTrue(d, hn::Gt(cost, limit))) continue;
+            const V score = hn::Exp(d, hn::Max(hn::Mul(hn::Sub(least, cost), hn::Set(d, nats_)), hn::Set(d, -50)));
+            mass = hn::Add(mass, score);
+            moment = moment + C::all(labels[branch >> bits * memory]) * score;
+        }
+        return moment.sum() / total(mass);
+    }
+
+    // The LER step on the best center and its best rival. It spoils the totals.
+    void widen_margin(std::size_t decision, Word older, const Value* left, std::size_t t, float pull)
+    {
+        float* own = totals_ + decision * states;
+        const std::size_t best = decision * states + place_of_least(own, states);
+        std::fill_n(own, states, kFar);
+        for (const std::size_t center : {best, place_of_least(totals_, branches)}) {
+            const std::uint64_t word = std::uint64_t(older) * branches + center;
+            for (std::size_t age = 0; age <= std::min(memory, t); ++age) {
+                const std::size_t branch = word >> age * bits & (branches - 1);
+                const Value error = left[t - age] - (centers_ + 0)[branch];
+                offsets.set(branch, offsets[branch] + pull * error);
+                bias_[branch] = std::max(bias_[branch] - pull / nats_, 0.0f);
+                const float widening = 0.25f * pull * std::min(nats_ * std::norm(error), 8.0f);
+                precision_[branch] = std::clamp(precision_[branch] * (1 - widening), 0.25f, 4.0f);
+            }
+            pull = -pull;
+        }
+    }
+
+    HWY_INLINE void write_llrs(const float* through, float* llrs) const
+    {
+        const std::size_t width = std::max(order, kMaxLanes);
+        HWY_ALIGN float best[kMaxOrder];
+        for (std::size_t n = 0; n < width; n += N) {
+            V least = hn::LoadU(d, through + n);
+            for (std::size_t k = n + width; k < states; k += width) least = hn::Min(least, hn::LoadU(d, through + k));
+            hn::Store(least, d, best + n);
+        }
+        for (std::size_t bit = 0; bit < bits; ++bit) {
+            const auto mask = hn::Set(du, 1u << (bits - 1 - bit));
+            V zero = hn::Set(d, kFar), one = zero;
+            for (std::size_t n = 0; n < width; n += N) {
+                const auto is_one = hn::RebindMask(d, hn::TestBit(hn::Iota(du, Word(n)), mask));
+                const V cost = hn::Load(d, best + n);
+                zero = hn::IfThenElse(is_one, zero, hn::Min(zero, cost));
+                one = hn::IfThenElse(is_one, hn::Min(one, cost), one);
+            }
+            const float gap = hn::GetLane(hn::Sub(hn::MinOfLanes(d, zero), hn::MinOfLanes(d, one)));
+            llrs[bit] = std::clamp(nats_ * gap, -100.0f, 100.0f);
+        }
+    }
+
+    float *const bias_, *const precision_;
+    const std::size_t length_, group_digits_, groups_, group_size_;
+    float nats_ = 0;
+    Buffer<Complex, kMaxBranches> centers_;
+    Buffer<Complex, kMaxBranches / 2> left_;
+    Buffer<Complex, 8 * kMaxOrder> tails_{};
+    alignas(64) float totals_[kMaxBranches], scratch_[kMaxBranches / 2];
+};
+
+} // namespace lerbf::HWY_NAMESPACE::trellis
+HWY_AFTER_NAMESPACE();
+
+#endif

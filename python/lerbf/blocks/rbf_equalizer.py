@@ -1,0 +1,14 @@
+"""Blocks over `RbfEqualizer`."""
+
+import numpy as np
+
+from lerbf.blocks.equalizer import EqualizerBlock
+from lerbf.receivers import RbfEqualizer
+
+
+class rbf_equalizer_ff(EqualizerBlock):
+    equalizer_type, sample_type = RbfEqualizer, np.float32
+
+
+class rbf_equalizer_cc(EqualizerBlock):
+    equalizer_type, sample_type = RbfEqualizer, np.complex64

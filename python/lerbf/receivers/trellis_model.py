@@ -1,0 +1,121 @@
+"""From a fitted channel to the filter, trellis and centers that the equalizers search."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lerbf.kernels.equalize import MAX_WINDOW
+from lerbf.kernels.trellis import MAX_BRANCHES, MIN_STATES, WORD_BITS
+from lerbf.receivers.channel_fit import ChannelFit
+from lerbf.receivers.constellation import Constellation
+from lerbf.receivers.curvature import fit_curvature, is_curved
+from lerbf.receivers.mmse import MAX_AFTER_PEAK, Filter, mmse_filter, noise_colour, plain_filter
+from lerbf.receivers.preamble import lagged
+
+_CHEAP_BRANCHES, _USUAL_BRANCHES = 256, 1024
+_TAIL_SHARE = 0.03  # of the target's energy, that may be left to feedback alone
+_REGULARIZATION = 0.03
+
+
+@dataclass
+class TrellisModel:
+    """See `lerbf.kernels.trellis`. `points` have no mean and unit variance."""
+
+    filter: Filter
+    memory: int
+    points: np.ndarray
+    offsets: np.ndarray
+    biases: np.ndarray
+    curved: bool
+
+    @property
+    def is_filtered(self) -> bool:
+        return self.filter.taps.size > 1
+
+    def inverse_covariance(self) -> np.ndarray:
+        """Of what the kernel's weights multiply, with zeros for the one weight that stays fixed."""
+        design = self.filter
+        if not self.is_filtered:
+            return np.diag([0.0] + [1.0] * len(design.target))
+        count, feedback = design.taps.size, len(design.target) - 1
+        by_plane = np.arange(count).reshape(design.taps.shape).T.ravel()
+        joint = np.eye(count + feedback, dtype=design.taps.dtype)
+        joint[:count, :count] *= _REGULARIZATION
+        joint[:count, :count] += design.covariance()[by_plane][:, by_plane]
+        joint[count:, :count] = -design.response[
+            by_plane, design.cursor - feedback : design.cursor
+        ].T
+        joint[:count, count:] = joint[count:, :count].conj().T
+        inverse = np.zeros((len(joint) + 1, len(joint) + 1), joint.dtype)
+        inverse[:-1, :-1] = np.linalg.inv(joint)
+        return inverse
+
+    def timing_gain(self) -> float:
+        """One over the power of the filter output's slope in time, at two samples a symbol."""
+        if self.filter.taps.shape[1] == 1:
+            return 0.0
+        taps = np.concatenate([[0], self.filter.taps.ravel(), [0]])
+        slope = (taps[:-2] - taps[2:]) @ self.filter.response
+        return float(1 / (np.vdot(slope, slope).real + 0.5))
+
+
+def design_trellis(fit: ChannelFit, constellation: Constellation, is_network: bool) -> TrellisModel:
+    bits, unit = constellation.bits_per_symbol, constellation.unit_points
+    mean = unit.sum() / len(unit)
+    deviation = np.sqrt(1 - abs(mean) ** 2)
+    points = np.zeros(1 << bits, unit.dtype)
+    points[: len(unit)] = (unit - mean) / deviation
+    curved = is_curved(fit)
+    design, memory = _choose_filter(fit, deviation, bits, curved, is_network)
+
+    branches = np.arange(len(points) << bits * memory)
+    offsets = np.full(
+        len(branches), mean / deviation * (design.taps.ravel() @ design.response).sum()
+    )
+    # An MMSE filter shrinks its output, which this bias undoes.
+    shrinkage = design.error if design.taps.size > 1 else 0
+    energy = (points * points.conj()).real
+    biases = 4 * design.error + shrinkage * (energy.max() - energy)
+    biases[len(unit) :] = 1e9
+    if curved:
+        recent = lagged((fit.symbols - mean) / deviation, len(design.target))
+        errors = design.apply(fit)[-len(recent) :] - recent @ design.target - offsets[0]
+        digits = branches[:, None] >> bits * np.arange(memory + 1) & len(points) - 1
+        correction, curve, error = fit_curvature(
+            recent, errors + shrinkage * recent[:, 0], design.target, points[digits]
+        )
+        design.target, design.error = design.target + correction, max(error, 1e-5)
+        offsets = offsets + curve
+    return TrellisModel(design, memory, points, offsets, biases[branches % len(points)], curved)
+
+
+def _choose_filter(
+    fit: ChannelFit, deviation: float, bits: int, curved: bool, is_network: bool
+) -> tuple[Filter, int]:
+    """The filter, and how many past symbols a state holds."""
+
+    def memory_within(branches: int) -> int:
+        return (branches.bit_length() - 1) // bits - 1
+
+    channel, colour = fit.taps * deviation, noise_colour(fit)
+    length, planes = channel.shape
+    least = -(-(MIN_STATES.bit_length() - 1) // bits)
+    # Unfiltered samples keep the noise white and the curve memoryless, but the network then needs
+    # a longer delay, and every tap multiplies the states.
+    budget = MAX_BRANCHES if curved else 0 if is_network or len(colour) else _CHEAP_BRANCHES
+    if planes == 1 and budget and length - 1 <= max(memory_within(budget), least):
+        memory = max(length - 1, least, min(length * is_network, memory_within(_USUAL_BRANCHES)))
+        padded = np.concatenate([channel, np.zeros((memory + 1 - length, 1))])
+        return plain_filter(padded, fit.noise), memory
+
+    lead = 3 if len(colour) else planes - 1
+    feedback = min(max(lead + length - 1, least), WORD_BITS // bits)
+    if length - 1 > feedback:  # what feedback cannot reach must be cancelled by the filter
+        lead = min(length, 16)
+    longest = min(lead + min(length + 12, fit.peak + MAX_AFTER_PEAK), MAX_WINDOW)
+    design = mmse_filter(channel, fit.noise, colour, lead, range(2, longest + 1), feedback)
+    energy = (design.target * design.target.conj()).real.cumsum()
+    needed = int(np.argmax(energy >= (1 - _TAIL_SHARE) * energy[-1]))
+    return design, max(min(needed, memory_within(_USUAL_BRANCHES)), least)
