@@ -1,0 +1,67 @@
+id: lerbf_preamble_detector
+label: Preamble Detector
+category: '[LERBF]/Receivers'
+flags: [python]
+
+parameters:
+- id: type
+  label: Type
+  dtype: enum
+  options: [complex, float]
+  option_labels: [Complex, Float]
+  option_attributes:
+    suffix: [cc, ff]
+  hide: part
+- id: training_sequence
+  label: Training Sequence
+  dtype: raw
+  default: '[]'
+- id: training_start_tag
+  label: Training Start Tag
+  dtype: string
+  default: train
+- id: sps
+  label: Samples per Symbol
+  dtype: int
+  default: '1'
+- id: false_alarm_rate
+  label: False Alarms per Sample
+  dtype: real
+  default: '1e-8'
+
+inputs:
+- domain: stream
+  dtype: ${ type }
+
+outputs:
+- domain: stream
+  dtype: ${ type }
+
+asserts:
+- ${ 16 <= len(training_sequence) <= 65536 }
+- ${ len(training_start_tag) > 0 }
+- ${ 1 <= sps <= 64 }
+- ${ 0 < false_alarm_rate <= 0.01 }
+
+templates:
+  imports: from gnuradio import lerbf
+  make: |-
+    lerbf.preamble_detector_${type.suffix}(
+        training_sequence=${training_sequence},
+        training_start_tag=${training_start_tag},
+        sps=${sps},
+        false_alarm_rate=${false_alarm_rate})
+  callbacks:
+  - set_false_alarm_rate(${false_alarm_rate})
+
+documentation: |-
+  Tags the start of each burst's preamble, for the LERBF receivers to train on. It needs no AGC, DC
+  blocker or synchronizer ahead of it, and works under multipath and a carrier offset of 0.001
+  cycles a symbol.
+
+  Training Sequence: the preamble's symbols, not its samples. Use 32 or more, pseudo-random.
+  False Alarms per Sample: the most that noise or data may cause. Raise it to find weaker bursts.
+
+  The stream comes out unchanged but late, by the preamble and about 50 symbols more.
+
+file_format: 1

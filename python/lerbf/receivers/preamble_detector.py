@@ -1,0 +1,179 @@
+"""Finding a known preamble in a stream whose gain, DC, channel and carrier are unknown."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lerbf import checks
+from lerbf.kernels.preamble import MEAN_SYMBOLS, explain_preamble, screen_signs
+from lerbf.storage import Saveable
+
+FALSE_ALARM_RATE = 1e-8
+MIN_SYMBOLS, MAX_SYMBOLS, MAX_SPS = 16, 1 << 16, 64
+
+_SEGMENT = 256  # symbols over which the carrier may be taken to stand still
+_ECHO_SYMBOLS = 16  # how long to wait for a stronger path
+_PIECE = 1 << 16  # samples searched at a time
+
+
+class PreambleDetector(Saveable):
+    """Finds where each burst's preamble begins.
+
+    At each start it asks what share of the preamble a short linear equalizer could make of the
+    samples. For samples that have nothing to do with the preamble that share has a beta
+    distribution, whatever their power, DC and colour, which sets the threshold.
+
+    `false_alarm_rate` bounds the false detections a sample. The first chunk decides whether the
+    stream is real or complex. A preamble is reported at most `latency` samples after its start.
+
+    >>> rng = np.random.default_rng(0)
+    >>> preamble, samples = rng.choice([-1, 1], 64), rng.normal(size=1000)
+    >>> samples[300:364] += 3 * preamble
+    >>> PreambleDetector(preamble).process(samples).tolist()
+    [300]
+    """
+
+    def __init__(
+        self,
+        training_sequence: ArrayLike,
+        sps: int = 1,
+        *,
+        false_alarm_rate: float = FALSE_ALARM_RATE,
+    ) -> None:
+        self.sps = checks.integer("sps", sps, 1, MAX_SPS)
+        symbols = checks.finite_array("training_sequence", training_sequence)
+        checks.integer("the length of training_sequence", len(symbols), MIN_SYMBOLS, MAX_SYMBOLS)
+        symbols = _upright(symbols)
+        self._segments = _segments(symbols)
+        self._screen_start, self._signs = _screen(symbols)
+        self._reach = min(len(symbols) // 16, 4)
+        self._span = len(symbols) * self.sps
+        self._wait = (_last_sidelobe(symbols) + _ECHO_SYMBOLS) * self.sps
+        screened = self._screen_start + self._signs.shape[1] + MEAN_SYMBOLS
+        self._ahead = max(len(symbols) + self._reach, screened) * self.sps
+        self.latency = self._ahead + self._wait
+        self.false_alarm_rate = false_alarm_rate
+        self.reset()
+
+    @property
+    def false_alarm_rate(self) -> float:
+        return self._false_alarm_rate
+
+    @false_alarm_rate.setter
+    def false_alarm_rate(self, rate: float) -> None:
+        self._false_alarm_rate = checks.positive("false_alarm_rate", rate, high=0.01)
+        self._levels = [self._thresholds(parts) for parts in (1, 2)]
+
+    def reset(self) -> None:
+        """Start a new stream."""
+        self._held: np.ndarray | None = None  # the samples still needed, from `_origin` on
+        self._origin = -MEAN_SYMBOLS * self.sps
+        self._next_start = 0
+        self._quiet_until = 0
+        self._best: tuple[int, float] | None = None  # a detection that may yet be bettered
+
+    def process(self, samples: ArrayLike) -> np.ndarray:
+        """The starts of the preambles now certain, in samples from the start of the stream."""
+        if self._held is None:
+            is_complex = np.iscomplexobj(samples) or len(self._signs) == 2
+            self._held = np.zeros(-self._origin, np.complex64 if is_complex else np.float32)
+        chunk = checks.stream("samples", samples, self._held.dtype)
+        found: list[int] = []
+        for first in range(0, len(chunk), _PIECE):
+            held = np.concatenate([self._held, chunk[first : first + _PIECE]])
+            self._search(held, found)
+            run = MEAN_SYMBOLS * self.sps
+            spent = (self._next_start - self._origin - self._reach * self.sps) // run * run
+            self._held, self._origin = held[spent:], self._origin + spent
+        return np.array(found, np.int64)
+
+    def flush(self) -> np.ndarray:
+        """End the stream, and return the starts that were still uncertain."""
+        last = 0.0 if self._held is None else self._held[-1]
+        found = self.process(np.full(self.latency, last))
+        self.reset()
+        return found
+
+    def _search(self, held: np.ndarray, found: list[int]) -> None:
+        first = self._next_start - self._origin
+        count = len(held) - self._ahead - first + 1
+        if count <= 0:
+            return
+        rows = held.view(np.float32).reshape(len(held), -1)
+        level, one_tap, all_taps = self._levels[rows.shape[1] - 1]
+        offset = self._screen_start * self.sps
+        passed = np.empty(count, np.int64)
+        count_passed = screen_signs(rows, self.sps, first + offset, self._signs, level, passed)
+        starts = passed[:count_passed] - offset
+        shares = np.empty((len(starts), 2))
+        explain_preamble(rows, self.sps, starts, self._segments, self._reach, shares)
+        for index in np.flatnonzero((shares[:, 0] > one_tap) | (shares[:, 1] > all_taps)):
+            start, share = self._origin + int(starts[index]), float(shares[index, 0])
+            self._settle(start, found)
+            if start >= self._quiet_until and (self._best is None or share > self._best[1]):
+                self._best = start, share
+        self._next_start += count
+        self._settle(self._next_start, found)
+
+    def _settle(self, now: int, found: list[int]) -> None:
+        if self._best and now > self._best[0] + self._wait:
+            found.append(self._best[0])
+            self._quiet_until, self._best = self._best[0] + self._span - self.sps, None
+
+    def _thresholds(self, parts: int) -> tuple[int, float, float]:
+        """For the screen, and for the fits of one tap and of all, which share the rate."""
+        from scipy.special import betaincinv, chdtri
+
+        segments, targets, length = self._segments.shape
+        rate, fits = self._false_alarm_rate, segments * targets
+        weights = parts * np.array([1, 2 * self._reach + 1])
+        left = betaincinv(fits * (length - 1 - weights) / 2, fits * weights / 2, rate / 2)
+        # The screen lets through as many starts as can be fitted in a fraction of its own time,
+        # and far more than the fits will accept.
+        affordable = chdtri(targets, 0.15 / (segments * length)) / targets
+        generous = chdtri(parts, min(300 * rate, 1)) / parts
+        return int(min(affordable, generous) * parts * self._signs.size), 1 - left[0], 1 - left[1]
+
+
+def _upright(symbols: np.ndarray) -> np.ndarray:
+    """The symbols less their mean: real if they lie on a line, or else turned off the axes."""
+    symbols = symbols - symbols.mean()
+    spectrum = np.abs(np.fft.fft(symbols / (np.abs(symbols).max() or 1))) ** 2
+    if spectrum.sum() ** 2 <= 3 * (spectrum**2).sum():
+        raise ValueError(
+            "training_sequence is constant, or repeats so soon that it marks no point in time: "
+            "use a pseudo-random one"
+        )
+    symbols /= symbols.std()
+    if abs(squares := np.mean(symbols**2)) > 0.9:
+        return (symbols / np.sqrt(squares + 0j)).real
+    return symbols * np.exp(-0.25j * np.angle(-np.mean(symbols**4)))
+
+
+def _parts(symbols: np.ndarray) -> np.ndarray:
+    return np.stack([symbols.real, symbols.imag] if np.iscomplexobj(symbols) else [symbols], -2)
+
+
+def _segments(symbols: np.ndarray) -> np.ndarray:
+    count = -(-len(symbols) // _SEGMENT)
+    rows = _parts(symbols[: len(symbols) // count * count].reshape(count, -1))
+    rows -= rows.mean(-1, keepdims=True)
+    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-6)
+
+
+def _screen(symbols: np.ndarray) -> tuple[int, np.ndarray]:
+    """The start and the signs of the stretch whose spectrum is flattest."""
+    length = min(len(symbols), _SEGMENT)
+    stretches = np.lib.stride_tricks.sliding_window_view(symbols, length)[:: _SEGMENT // 4]
+    signs = np.where(_parts(stretches) > 0, 1, -1).astype(np.int8)
+    best = int((np.abs(np.fft.fft(signs)) ** 4).sum((1, 2)).argmin())
+    return best * (_SEGMENT // 4), signs[best].copy()
+
+
+def _last_sidelobe(symbols: np.ndarray) -> int:
+    """The largest shift at which the preamble resembles itself more than by chance."""
+    spectrum = np.abs(np.fft.fft(symbols, 2 * len(symbols))) ** 2
+    power = np.abs(np.fft.ifft(spectrum)[: len(symbols)]) ** 2
+    overlap = np.arange(len(symbols), 0, -1)
+    return int(np.flatnonzero(power > 15 * overlap).max(initial=0))

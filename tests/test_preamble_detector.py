@@ -1,0 +1,167 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import signal
+
+import lerbf
+from flowgraphs import run_block, tag
+from lerbf import kernels
+from lerbf.kernels.preamble import explain_preamble, screen_signs
+from lerbf.receivers.preamble_detector import PreambleDetector
+
+BPSK = np.array([-1.0, 1.0])
+QPSK = np.array([1, 1j, -1, -1j])
+QAM16 = (np.arange(-3, 4, 2)[:, None] + 1j * np.arange(-3, 4, 2)).ravel() / 10**0.5
+
+
+def noise(rng, length, is_complex):
+    return (
+        rng.normal(size=(length, 2)) @ [1, 1j] / 2**0.5 if is_complex else rng.normal(size=length)
+    )
+
+
+def bursts(points, length, taps=(1,), sps=1, snr_db=15, carrier=None, count=6, preamble=None):
+    """The preamble, the samples, and where each burst's strongest path begins."""
+    rng = np.random.default_rng(length)
+    preamble = rng.choice(points, length) if preamble is None else preamble
+    symbols, starts = np.zeros(0), []
+    for _ in range(count):
+        gap = np.zeros(rng.integers(0, 200))
+        starts.append((len(symbols) + len(gap) + np.abs(taps).argmax()) * sps)
+        symbols = np.concatenate([symbols, gap, preamble, rng.choice(points, 300)])
+    samples = signal.resample_poly(np.convolve(symbols, taps / np.linalg.norm(taps)), sps, 1)
+    if carrier is not None:
+        samples = samples * np.exp(2j * np.pi * carrier / sps * np.arange(len(samples)) + 1j)
+    samples += 10 ** (-snr_db / 20) * noise(rng, len(samples), carrier is not None)
+    return preamble, samples, np.array(starts)
+
+
+def detect(detector, samples):
+    return np.concatenate([detector.process(samples), detector.flush()])
+
+
+@pytest.mark.parametrize(
+    ("points", "length", "taps", "sps", "snr_db", "carrier"),
+    [
+        (BPSK, 32, [0.5, 1], 1, 15, None),
+        (BPSK, 64, [0.4, 0.8, 0.4], 2, 12, 1e-3),
+        (QPSK, 32, [1, 0.5j, 0.3], 1, 12, 1e-3),
+        (QPSK, 128, [0.23, 0.46, 0.69, 0.46, 0.23], 4, 8, -1e-3),
+        (QAM16, 256, [1, -1, 1j, 1, -1j, 1], 1, 10, 1e-3),
+        (QPSK, 4000, [1, 0.5], 2, -3, 1e-3),
+    ],
+)
+@pytest.mark.parametrize(("gain", "dc"), [(1e-6, 0), (1e4, 3e5)])
+def test_finds_each_burst_once(points, length, taps, sps, snr_db, carrier, gain, dc):
+    preamble, samples, starts = bursts(points, length, taps, sps, snr_db, carrier)
+    found = detect(PreambleDetector(preamble, sps), gain * samples + dc)
+    assert len(found) == len(starts)
+    assert np.abs(found - starts).max() <= 5 * sps
+
+
+def test_a_repeated_preamble_is_tagged_at_its_first_copy():
+    repeated = np.tile(np.random.default_rng(0).choice(QPSK, 32), 6)
+    preamble, samples, starts = bursts(QPSK, 0, carrier=1e-3, preamble=repeated)
+    assert detect(PreambleDetector(preamble), samples).tolist() == starts.tolist()
+
+
+COLOURS = {
+    "white": ([1], [1]),
+    "low-pass": ([1], [1, -0.9]),
+    "matched filter": (signal.firwin(41, 0.5), [1]),
+}
+
+
+@pytest.mark.parametrize("colour", COLOURS)
+@pytest.mark.parametrize(("points", "is_complex"), [(BPSK, False), (BPSK, True), (QPSK, True)])
+def test_false_alarm_rate_on_noise(colour, points, is_complex):
+    rng = np.random.default_rng(1)
+    samples = signal.lfilter(*COLOURS[colour], noise(rng, 1_000_000, is_complex))
+    detector = PreambleDetector(rng.choice(points, 128), 2, false_alarm_rate=5e-5)
+    # 50 starts are due to pass. In coloured noise they come in clusters, which count as one.
+    assert (10 if colour == "white" else 1) <= len(detect(detector, 7 * samples + 2)) <= 65
+
+
+def test_binary_data_in_a_complex_stream_raises_no_more_alarms_than_noise():
+    rng = np.random.default_rng(2)
+    detector = PreambleDetector(rng.choice(BPSK, 64), false_alarm_rate=1e-6)
+    assert len(detect(detector, rng.choice(BPSK, 1_000_000) * np.exp(0.7j))) <= 3
+
+
+@pytest.mark.parametrize("damage", [np.nan, np.inf, 1e30, 0, 1e-42])
+def test_damage_costs_no_other_burst(kernel, damage):
+    preamble, samples, starts = bursts(QPSK, 64, carrier=0, count=3)
+    samples[starts[0] + 120] = samples[starts[1] + 100 : starts[1] + 300] = damage
+    assert detect(PreambleDetector(preamble), samples).tolist() == starts.tolist()
+
+
+@given(st.lists(st.integers(0, 4000), max_size=30), st.sampled_from([1, 3]))
+def test_chunks_and_saving_change_nothing(tmp_path_factory, cuts, sps):
+    preamble, samples, _ = bursts(QPSK, 48, [1, 0.6], sps, 3, 0)
+    detector = PreambleDetector(preamble, sps, false_alarm_rate=1e-3)
+    whole, found = detect(detector, samples), []
+    path = tmp_path_factory.mktemp("detector") / "state.npz"
+    for index, chunk in enumerate(np.split(samples, sorted(cuts))):
+        found += detector.process(chunk).tolist()
+        if index == 1:
+            detector.save(path)
+            detector = PreambleDetector.load(path)
+    assert found + detector.flush().tolist() == whole.tolist()
+
+
+@pytest.mark.parametrize(("parts", "targets"), [(1, 1), (2, 1), (2, 2)])
+def test_kernels_agree(instruction_set, parts, targets):
+    rng = np.random.default_rng(3)
+    samples = rng.normal(1, 1, (7200, parts)).astype(np.float32)
+    signs, preamble = rng.choice(np.int8([-1, 1]), (targets, 75)), rng.normal(size=(2, targets, 37))
+    preamble -= preamble.mean(-1, keepdims=True)
+    results = []
+    for name in (instruction_set, "numpy"):
+        kernels.use(name)
+        passed = np.empty(6501, np.int64)
+        starts = passed[: screen_signs(samples, 3, 13, signs, 400 * targets, passed)]
+        shares = np.empty((20, 2))
+        explain_preamble(samples, 3, starts[:20], preamble, 2, shares)
+        results.append((starts, shares))
+    np.testing.assert_array_equal(results[0][0], results[1][0])
+    np.testing.assert_allclose(results[0][1], results[1][1], rtol=1e-6)
+
+
+def test_kernels_refuse_starts_outside_the_samples():
+    samples, shares = np.zeros((64, 1), np.float32), np.empty((1, 2))
+    with pytest.raises(ValueError, match="whole runs"):
+        screen_signs(samples, 1, 30, np.ones((1, 32), np.int8), 1, np.empty(4, np.int64))
+    for start in (-1, 1, 31, 2**63 - 1):
+        with pytest.raises(ValueError, match="outside"):
+            explain_preamble(samples, 1, np.array([start]), np.ones((1, 1, 32)), 2, shares)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"training_sequence": [1, -1, 1]}, "length of training_sequence"),
+        ({"training_sequence": [1] * 64}, "constant"),
+        ({"training_sequence": [1, -1] * 32}, "repeats"),
+        ({"training_sequence": QPSK.repeat(8)}, "must be real"),
+        ({"training_start_tag": ""}, "training_start_tag"),
+        ({"sps": 0}, "sps"),
+        ({"false_alarm_rate": 0}, "false_alarm_rate"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        lerbf.preamble_detector_ff(**{"training_sequence": bursts(BPSK, 64)[0], **arguments})
+
+
+@pytest.mark.parametrize("chunk", [None, 37])
+@pytest.mark.parametrize("carrier", [None, 1e-3])
+def test_block_delays_samples_and_tags_alike(chunk, carrier):
+    preamble, samples, starts = bursts(BPSK, 64, carrier=carrier, count=3)
+    make = lerbf.preamble_detector_ff if carrier is None else lerbf.preamble_detector_cc
+    block = make(preamble, "go")
+    out = run_block(block, samples, tags=[tag(900, "other")], chunk=chunk)
+    late = block.latency
+    np.testing.assert_array_equal(out.data[0][late:], samples[:-late].astype(block.dtype))
+    expected = [(start + late, "go", True) for start in starts] + [(900 + late, "other", True)]
+    assert out.tags[0] == sorted(expected)
