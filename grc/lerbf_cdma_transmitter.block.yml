@@ -1,0 +1,78 @@
+id: lerbf_cdma_transmitter
+label: CDMA Transmitter
+category: '[LERBF]/Testbed'
+flags: [python]
+
+parameters:
+- id: type
+  label: Type
+  dtype: enum
+  options: [complex, float]
+  option_labels: [Complex, Float]
+  option_attributes:
+    suffix: [cc, ff]
+  hide: part
+- id: num_users
+  label: Users
+  dtype: int
+  default: '3'
+- id: family
+  label: Code Family
+  dtype: enum
+  options: [gold, walsh, m-sequence, kasami, own]
+  option_labels: [Gold, Walsh, m-sequence, Kasami, Your own]
+- id: spreading_factor
+  label: Spreading Factor
+  dtype: int
+  default: '31'
+  hide: ${ 'all' if family == 'own' else 'none' }
+- id: codes
+  label: Codes
+  dtype: raw
+  default: '[]'
+  hide: ${ 'none' if family == 'own' else 'all' }
+- id: powers
+  label: Powers (linear)
+  dtype: raw
+  default: '1.0'
+
+inputs:
+- domain: stream
+  dtype: ${ type }
+  vlen: ${ num_users }
+
+outputs:
+- domain: stream
+  dtype: ${ type }
+
+asserts:
+- ${ num_users >= 1 }
+- ${ family != 'own' or len(codes) == num_users }
+- ${ family != 'walsh' or spreading_factor & (spreading_factor - 1) == 0 }
+- ${ family != 'm-sequence' or spreading_factor & (spreading_factor + 1) == 0 }
+- ${ family != 'gold' or spreading_factor in (7, 31, 63, 127, 511, 1023, 2047) }
+- ${ family != 'kasami' or spreading_factor in (15, 63, 255, 1023, 4095) }
+
+templates:
+  imports: from gnuradio import lerbf
+  make: |-
+    lerbf.cdma_transmitter_${type.suffix}(
+    % if family == 'own':
+        codes=${codes},
+    % else:
+        codes=lerbf.spreading_codes('${family}', ${num_users}, ${spreading_factor}),
+    % endif
+        powers=${powers})
+  callbacks:
+  - set_powers(${powers})
+
+documentation: |-
+  Spreads each user's symbols with that user's code and adds the users up. The input is a vector of
+  one symbol a user (see Streams to Vector). Tags move to their symbol's first chip.
+
+  Code Family: Gold codes have 7, 31, 63 or 127 chips; Kasami codes 15, 63 or 255; Walsh codes a
+  power of 2; m-sequences 1 less than a power of 2.
+  Codes: one row of chips a user, such as [[1, 1, -1, -1], [1, -1, -1, 1]].
+  Powers: the energy of a symbol of magnitude 1, for all users or one a user. 0 silences a user.
+
+file_format: 1
