@@ -1,3 +1,5 @@
 """The NGD family of predictors and adaptive filters, and their error surfaces."""
 
-__all__: list[str] = []
+from lerbf.predictors.ngd import NgdFilter, NgdPredictor
+
+__all__ = ["NgdFilter", "NgdPredictor"]

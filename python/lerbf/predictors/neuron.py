@@ -1,0 +1,229 @@
+"""The adaptive neuron under both the predictor and the filter."""
+
+from __future__ import annotations
+
+import logging
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from lerbf import checks
+from lerbf.kernels.neuron import OUTPUT_ROW, Event, adapt_neuron
+from lerbf.predictors.refit import MAX_REFIT_TERMS, Schedule, best_fit, invert_activation
+from lerbf.predictors.rules import ALGORITHMS, Learner
+from lerbf.predictors.scale import SURGE_SPAN, Scale
+from lerbf.predictors.tape import Tape
+from lerbf.predictors.terms import Terms
+from lerbf.storage import Saveable
+
+
+class AdaptiveNeuron(Saveable):
+    """One neuron that learns a target from a signal's taps. See `NgdPredictor` for the settings."""
+
+    def __init__(
+        self,
+        num_taps: int,
+        delay: int,
+        num_signals: int,
+        *,
+        algorithm: str,
+        degree: int,
+        num_feedback: int,
+        dtype: DTypeLike = np.float32,
+        bias: bool = True,
+        scale: bool = True,
+        refit: bool | None = None,
+        initial_weights: ArrayLike | None = None,
+        **rule: Any,
+    ) -> None:
+        algorithm = checks.choice("algorithm", algorithm, ALGORITHMS)
+        if np.dtype(dtype).kind not in "fc":
+            raise ValueError(f"dtype must be float32 or complex64, not {np.dtype(dtype)}")
+        self._terms = Terms(num_taps, degree, num_feedback, bias, delay, np.dtype(dtype).kind == "c")
+        if refit is None:
+            refit = scale and algorithm != "rls" and self.num_terms <= MAX_REFIT_TERMS
+        if refit and self.num_terms > MAX_REFIT_TERMS:
+            raise ValueError(f"refit takes at most {MAX_REFIT_TERMS} terms, not {self.num_terms:,}")
+        self._learner = Learner(self._terms, algorithm, bool(scale), bool(refit), **rule)
+        self._initial_weights = np.zeros(self.num_terms, self.dtype)
+        if initial_weights is not None:
+            given = checks.stream("initial_weights", checks.finite_array("initial_weights", initial_weights), self.dtype)
+            if len(given) != self.num_terms:
+                raise ValueError(f"initial_weights must have {self.num_terms} entries, one for each term, not {len(given)}")
+            self._initial_weights = given
+        self._num_signals = num_signals
+        self.reset()
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(np.complex64 if self._terms.is_complex else np.float32)
+
+    @property
+    def num_terms(self) -> int:
+        return self._terms.count
+
+    @property
+    def count(self) -> int:
+        """The samples taken since the last reset."""
+        return int(self._learner.state["count"])
+
+    @property
+    def frozen(self) -> bool:
+        return not self._learner.state["learning"]
+
+    @property
+    def weights(self) -> np.ndarray:
+        """In input units: the taps, newest first, then the products, the bias and the feedback."""
+        return self._in_input_units(self._weights)
+
+    def set_step(self, step: float | None) -> None:
+        self._learner.set_step(step)
+
+    def set_forgetting(self, forgetting: float | None) -> None:
+        self._learner.set_forgetting(forgetting)
+
+    def freeze(self) -> None:
+        """Go on filtering with the weights as they are."""
+        self._learner.set_learning(False)
+
+    def resume(self) -> None:
+        self._learner.set_learning(True)
+
+    def reset(self) -> None:
+        """Forget the signal and all that was learned from it. The settings stay."""
+        terms, learner = self._terms, self._learner
+        self.divergences = 0
+        self._weights = self._initial_weights.copy()
+        self._schedule = Schedule(terms.count, learner.refit)
+        scales = [self._new_scale(is_target=True)]
+        if self._num_signals == 2:
+            scales.insert(0, self._new_scale(is_target=False))
+        self._tape = Tape(terms, scales, self._schedule.window, self.dtype)
+        learner.state["count"] = 0
+        self._adopt_scale()
+        self._note_change()
+
+    def _new_scale(self, is_target: bool) -> Scale:
+        terms, learner = self._terms, self._learner
+        # Powers of |x| are about zero, so a mean that may be mere noise must stay in.
+        tolerated = 0.5 if terms.is_complex and terms.degree > 1 else 1e-9
+        limit = 1e15 ** (1 / terms.degree)
+        if is_target and learner.curved:
+            limit = min(limit, 1e3)
+        return Scale(None if learner.scaled else limit, tolerated if terms.bias else math.inf)
+
+    def _run(self, signals: list[np.ndarray], out: np.ndarray | None, trace: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The output, and if `trace` the weights behind each of its samples."""
+        tape, learner, schedule, state = self._tape, self._learner, self._schedule, self._learner.state
+        total, done = len(signals[0]), 0
+        if out is None:
+            out = np.empty(total, self.dtype)
+        elif out.shape != (total,) or out.dtype != self.dtype or not out.flags.carray:
+            raise ValueError(f"out must be a contiguous {self.dtype} array of {total} samples")
+        trajectory = np.empty((total * trace, self.num_terms), self.dtype)
+        while done < total:
+            until_review = schedule.due - self.count
+            count, surge = tape.write([signal[done : done + until_review] for signal in signals])
+            traced = trajectory[done : done + count]
+            made = adapt_neuron(
+                tape.rows, tape.offsets, self._weights, learner.memory, state, tape.column,
+                out[done : done + count], traced,
+            )  # fmt: skip
+            tape.column += made
+            done += made
+            if trace:
+                traced[:made] = self._in_input_units(traced[:made])
+            if event := int(state["event"]):
+                self._recover() if event == Event.DIVERGED else self._note_change()
+            if surge and made == count:
+                self._make_room()
+            if made == until_review and schedule.due == self.count:
+                self._review()
+        return out, trajectory
+
+    def _units(self) -> np.ndarray:
+        scales = self._tape.scales
+        return self._terms.units(scales[0].deviation, scales[-1].deviation)
+
+    def _in_input_units(self, weights: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.nan_to_num((weights * self._units()).astype(self.dtype), copy=False)
+
+    def _note_change(self) -> None:
+        self._schedule.restart(self.count)
+        self._learner.state["armed"] = False
+        self._learner.change_pace(math.inf)
+
+    def _recover(self) -> None:
+        self._tape.rows[OUTPUT_ROW] = 0
+        if self.frozen:
+            return
+        self._weights[:] = 0
+        self._learner.start_afresh()
+        self.divergences += 1
+        if self.divergences == 1:
+            self._note_change()
+            logging.getLogger("lerbf").warning(
+                f"{self._learner.algorithm} diverged at sample {self.count:,} and starts again "
+                f"from zero weights. If that goes on, lower its step of {self._learner.state['step']:g}."
+            )
+
+    def _make_room(self) -> None:
+        tape, units = self._tape, self._units()
+        was_blank = any(scale.blank for scale in tape.scales)
+        for scale, samples in zip(tape.scales, tape.recent(SURGE_SPAN), strict=True):
+            scale.rise(samples)
+        self._adopt_scale(None if was_blank else units)
+        self._note_change()
+
+    def _adopt_scale(self, old_units: np.ndarray | None = None) -> None:
+        """Tell the recursion of a new scale, and keep the weights as they were in input units."""
+        tape, learner, target = self._tape, self._learner, self._tape.scales[-1]
+        learner.state["offset"], learner.state["deviation"] = target.offset, target.deviation
+        learner.start_afresh()
+        tape.rebuild()
+        tape.rows[OUTPUT_ROW] = 0
+        if old_units is not None:
+            with np.errstate(all="ignore"):
+                factors = old_units / self._units()
+                if not self.frozen:  # products learned on a weak signal say little of a strong one
+                    factors[self._terms.orders > 1] = factors[self._terms.orders > 1].clip(max=factors[0])
+                weights = self._weights * factors
+            self._weights[:] = weights if self.frozen or abs(weights).max() < 1e4 else 0
+
+    def _review(self) -> None:
+        tape, learner, schedule = self._tape, self._learner, self._schedule
+        span = min(self.count, schedule.window)
+        if not self.frozen:
+            units, least_fall = self._units(), 2 if schedule.credit > 0 else 1e4
+            pairs = zip(tape.scales, tape.recent(span), strict=True)
+            moved = sum(scale.follow(samples, schedule.interval, least_fall) for scale, samples in pairs)
+            if moved:
+                self._weights[self._terms.orders == 0] = 0  # the new offsets take the bias's place
+                self._adopt_scale(units)
+            if learner.refit:
+                self._refit(span, bool(moved))
+        was_armed = learner.state["armed"].item()
+        schedule.advance()
+        learner.state["armed"] = schedule.heeds_changes
+        learner.state["batches"] *= was_armed
+
+    def _refit(self, span: int, rescaled: bool) -> None:
+        learner, schedule = self._learner, self._schedule
+        held_out = min(schedule.interval // 2, schedule.window // 4)
+        terms, targets, outputs = self._tape.examples(span)
+        slope, headroom = float(learner.state["slope"]), float(learner.state["headroom"])
+        with np.errstate(all="ignore"):
+            targets = invert_activation(targets, slope, headroom)
+            misses = targets[-held_out:] - invert_activation(outputs[-held_out:], slope, headroom)
+            misses = misses[np.isfinite(misses)]
+        if len(misses) < 8 or not np.isfinite(targets[:-held_out]).any():
+            return
+        error = float(np.mean(abs(misses).astype(float) ** 2))
+        weights, fit_error, longest = best_fit(terms, targets, held_out, self.count - schedule.changed_at, error)
+        if fit_error < error:
+            self._weights[: len(weights)], self._weights[len(weights) :] = weights, 0
+            learner.drop_last_update()
+        learner.change_pace(0.5 if fit_error < error and longest and span == schedule.window else 2)

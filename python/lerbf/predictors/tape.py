@@ -1,0 +1,110 @@
+"""The recent signals, as they came and as the neuron sees them."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from lerbf.kernels.neuron import BATCH, OUTPUT_ROW, TARGET_ROW, standardize
+from lerbf.predictors.scale import SURGE_SPAN, Scale
+from lerbf.predictors.terms import INPUT_ROW, MAX_FEEDBACK, ONES_ROW, Terms
+from lerbf.storage import Part
+
+_CACHE_BYTES = 1 << 19
+_LARGEST = 1e15  # thousands of such squares still fit a float32
+
+
+class Tape(Part):
+    """Rows of scaled signals, which keep `window` columns of the past before `column`.
+
+    `scales` has one entry for a signal that is its own target, or else the input's and the target's.
+    """
+
+    def __init__(self, terms: Terms, scales: list[Scale], window: int, dtype: np.dtype) -> None:
+        self.terms, self.scales, self.window = terms, scales, window
+        self.margin = terms.reach + MAX_FEEDBACK + SURGE_SPAN + BATCH
+        self.column = self.history = window + 2 * self.margin
+        room = max(_CACHE_BYTES // (terms.num_rows * dtype.itemsize), self.history)
+        self.rows = np.zeros((terms.num_rows, self.history + room + BATCH), dtype)
+        self.rows[ONES_ROW] = 1
+        self.offsets = terms.rows * self.rows.shape[1] - terms.lags
+        self.raw = np.zeros((len(scales), self.rows.shape[1]), dtype)
+        self.clean_from = 0  # no damaged sample reaches this column or a later one
+        if scales[0].automatic:
+            self.raw[:] = np.nan  # a past of zeros would be a step, for a signal with an offset
+            self.rebuild()
+
+    def write(self, signals: list[np.ndarray]) -> tuple[int, bool]:
+        """Take what fits after `column`. Return how much, and whether it ends in a surge."""
+        if self.column + BATCH == self.rows.shape[1]:
+            self._slide()
+        begin = self.column
+        end = min(begin + len(signals[0]), self.rows.shape[1] - BATCH)
+        for raw, signal in zip(self.raw, signals, strict=True):
+            raw[begin:end] = signal[: end - begin]
+        surge = self._scale(begin, end)
+        return (end - begin, False) if surge is None else (surge + 1, True)
+
+    def rebuild(self) -> None:
+        """Scale the past again, after a change of scale."""
+        self._scale(self.margin, self.column)
+
+    def recent(self, count: int) -> np.ndarray:
+        """The last samples of each signal, as they came."""
+        return self.raw[:, self.column - count : self.column]
+
+    def examples(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The last columns of the terms that are not fed back, of the targets and the outputs."""
+        first = self.column - count
+        driven = self.offsets[: self.terms.count - self.terms.num_feedback]
+        terms = sliding_window_view(self.rows.reshape(-1), count)[driven + first]
+        targets, outputs = self.rows[[TARGET_ROW, OUTPUT_ROW], first : self.column]
+        return terms, targets, outputs
+
+    def _slide(self) -> None:
+        shift = self.column - self.history
+        for array in (self.rows, self.raw):
+            array[:, : self.history] = array[:, shift : self.column]
+        self.column, self.clean_from = self.history, self.clean_from - shift
+
+    def _scale(self, begin: int, end: int) -> int | None:
+        within = True
+        for row, signal in ((INPUT_ROW, 0), (TARGET_ROW, -1)):
+            scale = self.scales[signal]
+            raw, scaled = self.raw[signal, begin:end], self.rows[row, begin:end]
+            within &= standardize(raw, scale.offset, 1 / scale.deviation, scale.limit, scaled)
+        surge = None if within and begin >= self.clean_from else self._repair(begin, end)
+        self.terms.multiply(self.rows, begin, end)
+        return surge
+
+    def _repair(self, begin: int, end: int) -> int | None:
+        """Make the inputs finite, strike out the targets that damage reaches, and find a surge."""
+        margin, first, last = self.margin, self.terms.lags[0], self.terms.reach
+        raw = self.raw[:, begin - margin : end]
+        damage = [scale.out_of_range(row) for scale, row in zip(self.scales, raw, strict=True)]
+        inputs, struck = self.rows[INPUT_ROW, begin:end], damage[-1][margin:].copy()
+        places = np.flatnonzero(damage[0]) - margin
+        inputs[places[places >= 0]] = self._stand_ins(inputs[places[places >= 0]])
+        if len(places):
+            self.clean_from = max(self.clean_from, begin + int(places[-1]) + last + 1)
+            # Runs of damage that reach overlapping targets are struck out as one.
+            gaps = np.diff(places) > last - first + 1
+            starts = places[np.append(True, gaps)] + first
+            stops = places[np.append(gaps, True)] + last + 1
+            edges = np.concatenate([[0], np.column_stack([starts, stops]).ravel(), [end - begin]])
+            lengths = np.diff(edges.clip(0, end - begin))
+            struck |= np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
+        self.rows[TARGET_ROW, begin:end][struck] = complex(np.nan, np.nan) if self.terms.is_complex else np.nan
+        surges = (
+            scale.first_surge(row, flags, margin)
+            for scale, row, flags in zip(self.scales, raw, damage, strict=True)
+        )
+        return min((surge - margin for surge in surges if surge is not None), default=None)
+
+    def _stand_ins(self, damaged: np.ndarray) -> np.ndarray | float:
+        """A spike says nothing of what comes next, but it does pass through a system."""
+        if len(self.scales) == 1 or self.scales[0].blank:
+            return 0
+        largest = _LARGEST if self.terms.degree == 1 else self.scales[0].limit
+        parts = damaged.view(np.float32).clip(-largest, largest)
+        return np.where(np.isfinite(damaged), parts.view(damaged.dtype), 0)
