@@ -10,9 +10,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace lerbf::neuron::HWY_NAMESPACE {
 
-template <class T>
-using Wide = decltype(join<T>(0.0, 0.0));
-
 // Real-time recurrent learning. Each part of a weight is a parameter of its own.
 template <class T>
 struct Recurrent : Neuron<T> {
@@ -185,79 +182,37 @@ std::size_t adapt(const Job<T>& job)
 }
 
 std::size_t adapt_real(const Job<float>& job) { return adapt(job); }
-std::size_t adapt_complex(const Job<std::complex<float>>& job) { return adapt(job); }
-
-// `offsets` alternate, to serve the parts of complex samples.
-bool scale(const float* samples, std::size_t size, const float* offsets, float gain, float limit, float* scaled)
-{
-    int outside = 0;
-    const auto scale_one = [&](std::size_t i, float offset) HWY_ATTR {
-        scaled[i] = (samples[i] - offset) * gain;
-        outside |= !(std::abs(scaled[i]) <= limit);
-    };
-    const float even = offsets[0], odd = offsets[1];
-    for (std::size_t pair = 0; pair < size / 2; ++pair) {
-        scale_one(2 * pair, even);
-        scale_one(2 * pair + 1, odd);
-    }
-    if (size % 2) scale_one(size - 1, even);
-    return !outside;
-}
+std::size_t adapt_complex(const Job<Complex>& job) { return adapt(job); }
 
 } // namespace lerbf::neuron::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace lerbf {
-namespace neuron {
+namespace lerbf::neuron {
 
 HWY_EXPORT(adapt_real);
 HWY_EXPORT(adapt_complex);
-HWY_EXPORT(scale);
-
-std::size_t dispatch(const Job<float>& job) { return HWY_DYNAMIC_DISPATCH(adapt_real)(job); }
-std::size_t dispatch(const Job<std::complex<float>>& job) { return HWY_DYNAMIC_DISPATCH(adapt_complex)(job); }
-auto best_scale() { return HWY_DYNAMIC_DISPATCH(scale); }
-
-} // namespace neuron
 
 template <class T>
 std::size_t adapt_neuron(Span<T, 2> tape, Span<const std::int64_t> offsets, Span<T> weights,
-                         Span<double> memory, Record<neuron::State> state, std::size_t column,
+                         Span<double> memory, Record<State> state, std::size_t column,
                          Span<T> output, Span<T, 2> trajectory)
 {
-    using neuron::batch;
-    const std::size_t terms = weights.size(), end = column + output.size() + batch;
-    require(terms > 0 && offsets.size() == terms, "each weight needs one offset");
-    require(state->count >= 0 && state->age >= 0 && (state->count | state->age) >> 62 == 0 &&
-                state->batches >> 62 == 0, "a counter is out of range");
-    require(tape.shape[0] > neuron::output_row && column >= batch && column < end && end <= tape.shape[1],
-            "the tape must reach a batch beyond each end of the samples");
-    for (std::size_t t = 0; t < terms; ++t)
-        require(offsets[t] >= -std::int64_t(column - batch) && offsets[t] <= std::int64_t(tape.size() - end),
-                "a term lies off the tape");
-    require(trajectory.shape[0] == 0 || (trajectory.shape[0] == output.size() && trajectory.shape[1] == terms),
+    require(weights.size() > 0 && offsets.size() == weights.size(), "each weight needs one offset");
+    require((state->count | state->age | state->batches) >> 62 == 0, "a counter is out of range");
+    require(column >= batch && column < tape.shape[1], "the tape must have a batch of history");
+    require_on_tape(tape, offsets, column - batch, column + output.size() + batch);
+    require(trajectory.shape[0] == 0 ||
+                (trajectory.shape[0] == output.size() && trajectory.shape[1] == weights.size()),
             "the trajectory must have no rows, or one row of weights a sample");
     if (output.size() == 0) return 0;
-    return neuron::dispatch(neuron::Job<T>{tape, offsets, weights, memory, state, column, output, trajectory});
+    const Job<T> job{tape, offsets, weights, memory, state, column, output, trajectory};
+    if constexpr (parts<T> == 1) return HWY_DYNAMIC_DISPATCH(adapt_real)(job);
+    else return HWY_DYNAMIC_DISPATCH(adapt_complex)(job);
 }
 
-template <class T>
-bool standardize(Span<const T> samples, std::complex<double> offset, double gain, double limit, Span<T> scaled)
-{
-    require(samples.size() == scaled.size(), "each sample needs a place");
-    constexpr std::size_t parts = sizeof(T) / sizeof(float);
-    const float offsets[] = {float(offset.real()), float(parts == 2 ? offset.imag() : offset.real())};
-    return neuron::best_scale()(reinterpret_cast<const float*>(samples.data), samples.size() * parts, offsets,
-                                gain, limit, reinterpret_cast<float*>(scaled.data));
-}
+template decltype(adapt_neuron<float>) adapt_neuron<float>;
+template decltype(adapt_neuron<Complex>) adapt_neuron<Complex>;
 
-#define LERBF_INSTANTIATE(T)                                                                      \
-    template std::size_t adapt_neuron(Span<T, 2>, Span<const std::int64_t>, Span<T>, Span<double>, \
-                                      Record<neuron::State>, std::size_t, Span<T>, Span<T, 2>);   \
-    template bool standardize(Span<const T>, std::complex<double>, double, double, Span<T>);
-LERBF_INSTANTIATE(float)
-LERBF_INSTANTIATE(std::complex<float>)
-
-} // namespace lerbf
+} // namespace lerbf::neuron
 #endif

@@ -11,12 +11,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace lerbf::neuron::HWY_NAMESPACE {
 
-template <class D, class V>
-HWY_INLINE float sum(D d, V vector)
-{
-    return hn::GetLane(hn::SumOfLanes(d, vector));
-}
-
 // Vectors run across time, over complex samples as they lie. The whole batch is worked out however
 // little of it has come, so that no result depends on where a chunk ends.
 template <class T>

@@ -19,8 +19,11 @@ HWY_BEFORE_NAMESPACE();
 namespace lerbf::neuron::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-template <class T>
-constexpr std::size_t parts = sizeof(T) / sizeof(float);
+template <class D, class V>
+HWY_INLINE auto sum(D d, V vector)
+{
+    return hn::GetLane(hn::SumOfLanes(d, vector));
+}
 
 template <class T>
 HWY_INLINE float* floats(T* samples)

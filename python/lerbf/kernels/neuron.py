@@ -46,6 +46,16 @@ def standardize(
 
 
 @kernel
+def correlate_terms(
+    tape: np.ndarray, offsets: np.ndarray, begin: int, end: int, gram: np.ndarray
+) -> None:
+    """Write the sums of conj(term i) * term j over those of these columns that have a target."""
+    columns = begin + np.flatnonzero(~np.isnan(tape[TARGET_ROW, begin:end]))
+    terms = tape.reshape(-1)[offsets[:, None] + columns].astype(gram.dtype)
+    gram[:] = terms.conj() @ terms.T
+
+
+@kernel
 def adapt_neuron(
     tape: np.ndarray,
     offsets: np.ndarray,
@@ -93,6 +103,11 @@ def activate(net: Any, slope: float, headroom: float) -> Any:
 
 class _Neuron(SimpleNamespace):
     """The arrays of one call, with the fields of `STATE` as attributes."""
+
+    regularization: float
+    last_denominator: float
+    last_rate: float
+    peak: float
 
     def __init__(self, *arrays: np.ndarray) -> None:
         self.tape, self.offsets, self.weights, self.memory, state = arrays

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from lerbf import checks
 from lerbf.kernels.neuron import OUTPUT_ROW, Event, adapt_neuron
-from lerbf.predictors.refit import MAX_REFIT_TERMS, Schedule, best_fit, invert_activation
+from lerbf.predictors.refit import MAX_REFIT_TERMS, Schedule, best_fit
 from lerbf.predictors.rules import ALGORITHMS, Learner
 from lerbf.predictors.scale import SURGE_SPAN, Scale
 from lerbf.predictors.tape import Tape
@@ -41,7 +41,9 @@ class AdaptiveNeuron(Saveable):
         algorithm = checks.choice("algorithm", algorithm, ALGORITHMS)
         if np.dtype(dtype).kind not in "fc":
             raise ValueError(f"dtype must be float32 or complex64, not {np.dtype(dtype)}")
-        self._terms = Terms(num_taps, degree, num_feedback, bias, delay, np.dtype(dtype).kind == "c")
+        self._terms = Terms(
+            num_taps, degree, num_feedback, bias, delay, np.dtype(dtype).kind == "c"
+        )
         if refit is None:
             refit = scale and algorithm != "rls" and self.num_terms <= MAX_REFIT_TERMS
         if refit and self.num_terms > MAX_REFIT_TERMS:
@@ -49,9 +51,15 @@ class AdaptiveNeuron(Saveable):
         self._learner = Learner(self._terms, algorithm, bool(scale), bool(refit), **rule)
         self._initial_weights = np.zeros(self.num_terms, self.dtype)
         if initial_weights is not None:
-            given = checks.stream("initial_weights", checks.finite_array("initial_weights", initial_weights), self.dtype)
+            given = checks.stream(
+                "initial_weights",
+                checks.finite_array("initial_weights", initial_weights),
+                self.dtype,
+            )
             if len(given) != self.num_terms:
-                raise ValueError(f"initial_weights must have {self.num_terms} entries, one for each term, not {len(given)}")
+                raise ValueError(
+                    f"initial_weights must have {self.num_terms} entries, not {len(given)}"
+                )
             self._initial_weights = given
         self._num_signals = num_signals
         self.reset()
@@ -114,9 +122,16 @@ class AdaptiveNeuron(Saveable):
             limit = min(limit, 1e3)
         return Scale(None if learner.scaled else limit, tolerated if terms.bias else math.inf)
 
-    def _run(self, signals: list[np.ndarray], out: np.ndarray | None, trace: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _run(
+        self, signals: list[np.ndarray], out: np.ndarray | None, trace: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The output, and if `trace` the weights behind each of its samples."""
-        tape, learner, schedule, state = self._tape, self._learner, self._schedule, self._learner.state
+        tape, learner, schedule, state = (
+            self._tape,
+            self._learner,
+            self._schedule,
+            self._learner.state,
+        )
         total, done = len(signals[0]), 0
         if out is None:
             out = np.empty(total, self.dtype)
@@ -167,7 +182,7 @@ class AdaptiveNeuron(Saveable):
             self._note_change()
             logging.getLogger("lerbf").warning(
                 f"{self._learner.algorithm} diverged at sample {self.count:,} and starts again "
-                f"from zero weights. If that goes on, lower its step of {self._learner.state['step']:g}."
+                f"from zero. If that goes on, lower its step of {self._learner.state['step']:g}."
             )
 
     def _make_room(self) -> None:
@@ -189,7 +204,9 @@ class AdaptiveNeuron(Saveable):
             with np.errstate(all="ignore"):
                 factors = old_units / self._units()
                 if not self.frozen:  # products learned on a weak signal say little of a strong one
-                    factors[self._terms.orders > 1] = factors[self._terms.orders > 1].clip(max=factors[0])
+                    factors[self._terms.orders > 1] = factors[self._terms.orders > 1].clip(
+                        max=factors[0]
+                    )
                 weights = self._weights * factors
             self._weights[:] = weights if self.frozen or abs(weights).max() < 1e4 else 0
 
@@ -199,31 +216,24 @@ class AdaptiveNeuron(Saveable):
         if not self.frozen:
             units, least_fall = self._units(), 2 if schedule.credit > 0 else 1e4
             pairs = zip(tape.scales, tape.recent(span), strict=True)
-            moved = sum(scale.follow(samples, schedule.interval, least_fall) for scale, samples in pairs)
+            moved = sum(
+                scale.follow(samples, schedule.interval, least_fall) for scale, samples in pairs
+            )
             if moved:
                 self._weights[self._terms.orders == 0] = 0  # the new offsets take the bias's place
                 self._adopt_scale(units)
             if learner.refit:
-                self._refit(span, bool(moved))
+                self._refit()
         was_armed = learner.state["armed"].item()
         schedule.advance()
         learner.state["armed"] = schedule.heeds_changes
         learner.state["batches"] *= was_armed
 
-    def _refit(self, span: int, rescaled: bool) -> None:
-        learner, schedule = self._learner, self._schedule
-        held_out = min(schedule.interval // 2, schedule.window // 4)
-        terms, targets, outputs = self._tape.examples(span)
+    def _refit(self) -> None:
+        learner = self._learner
         slope, headroom = float(learner.state["slope"]), float(learner.state["headroom"])
-        with np.errstate(all="ignore"):
-            targets = invert_activation(targets, slope, headroom)
-            misses = targets[-held_out:] - invert_activation(outputs[-held_out:], slope, headroom)
-            misses = misses[np.isfinite(misses)]
-        if len(misses) < 8 or not np.isfinite(targets[:-held_out]).any():
-            return
-        error = float(np.mean(abs(misses).astype(float) ** 2))
-        weights, fit_error, longest = best_fit(terms, targets, held_out, self.count - schedule.changed_at, error)
-        if fit_error < error:
-            self._weights[: len(weights)], self._weights[len(weights) :] = weights, 0
-            learner.drop_last_update()
-        learner.change_pace(0.5 if fit_error < error and longest and span == schedule.window else 2)
+        if fit := best_fit(self._tape, self._schedule, self.count, slope, headroom):
+            if fit.better:
+                self._weights[:] = fit.weights
+                learner.drop_last_update()
+            learner.change_pace(0.5 if fit.better and fit.is_longest else 2)

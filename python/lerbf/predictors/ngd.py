@@ -43,7 +43,13 @@ class NgdPredictor(AdaptiveNeuron):
     ) -> None:
         horizon = checks.integer("horizon", horizon, 1, MAX_DELAY)
         super().__init__(
-            num_taps, horizon, 1, algorithm=algorithm, degree=degree, num_feedback=num_feedback, **options
+            num_taps,
+            horizon,
+            1,
+            algorithm=algorithm,
+            degree=degree,
+            num_feedback=num_feedback,
+            **options,
         )
 
     def process(self, samples: ArrayLike, *, out: np.ndarray | None = None) -> np.ndarray:
@@ -81,7 +87,9 @@ class NgdFilter(AdaptiveNeuron):
             num_taps, 0, 2, algorithm=algorithm, degree=degree, num_feedback=num_feedback, **options
         )
 
-    def process(self, samples: ArrayLike, desired: ArrayLike, *, out: np.ndarray | None = None) -> np.ndarray:
+    def process(
+        self, samples: ArrayLike, desired: ArrayLike, *, out: np.ndarray | None = None
+    ) -> np.ndarray:
         """The estimate of each desired sample, made before learning from it."""
         return self._run(self._pair(samples, desired), out, False)[0]
 
@@ -93,5 +101,7 @@ class NgdFilter(AdaptiveNeuron):
         inputs = checks.stream("samples", samples, self.dtype)
         targets = checks.stream("desired", desired, self.dtype)
         if len(inputs) != len(targets):
-            raise ValueError(f"desired must have {len(inputs)} samples, as the input has, not {len(targets)}")
+            raise ValueError(
+                f"desired must have {len(inputs)} samples, as the input has, not {len(targets)}"
+            )
         return [inputs, targets]

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+from typing import NamedTuple
+
 import numpy as np
 
-from lerbf.kernels.neuron import each_part
+from lerbf.kernels.neuron import OUTPUT_ROW, TARGET_ROW, correlate_terms
+from lerbf.predictors.tape import Tape
+from lerbf.predictors.terms import NET_ROW
 from lerbf.storage import Part
 
 MAX_REFIT_TERMS = 520
@@ -12,12 +17,12 @@ _FULL_CREDIT = 64
 
 
 class Schedule(Part):
-    """Reviews come at doubling intervals after each change, and are rationed to bound their cost."""
+    """Reviews come at doubling intervals after each change, rationed to bound their cost."""
 
     def __init__(self, num_terms: int, refits: bool) -> None:
         self.window = max(4096, 32 * num_terms) if refits else 4096
         self.shortest = max(32, num_terms) if refits else 32
-        self.price = 32768 * (max(1, num_terms // 24) if refits else 1)  # samples for one review
+        self.price = 32768 * (max(1, num_terms // 32) if refits else 1)  # samples for one review
         self.credit, self.paid_until = float(_FULL_CREDIT), 0
         self.restart(0)
 
@@ -28,7 +33,7 @@ class Schedule(Part):
         """Pay for the review that is due, and set the next."""
         earned = (self.due - self.paid_until) / self.price
         self.credit = min(max(self.credit + earned - 1, -8), _FULL_CREDIT)
-        self.paid_until, self.interval = self.due, min(2 * self.interval, 4 * self.price)
+        self.paid_until, self.interval = self.due, min(2 * self.interval, 8 * self.price)
         self.due += self.interval
 
     @property
@@ -37,46 +42,66 @@ class Schedule(Part):
         return self.credit > 0 and self.interval >= self.window // 2
 
 
-def invert_activation(values: np.ndarray, slope: float, headroom: float) -> np.ndarray:
-    if not headroom:
-        return values / slope
-    return each_part(lambda part: np.arctanh((part / headroom).clip(-0.99, 0.99)), values) * (headroom / slope)
+class Fit(NamedTuple):
+    """`better` says whether it beat the running weights on samples that it had not seen."""
+
+    weights: np.ndarray
+    better: bool
+    is_longest: bool
 
 
 def best_fit(
-    terms: np.ndarray, targets: np.ndarray, held_out: int, since_change: int, error_so_far: float
-) -> tuple[np.ndarray, float, bool]:
+    tape: Tape, schedule: Schedule, count: int, slope: float, headroom: float
+) -> Fit | None:
     """Fit to a long past and to shorter ones, and keep the fit that does best on the last samples.
 
-    Returns its weights, its mean square error on the `held_out` samples before it saw them, and
-    whether it is the longest. Targets that are NaN are left out.
+    Weights that feed back are left at zero. There is no fit where too many samples are damaged.
     """
-    rows = np.vstack([terms, targets], dtype=np.promote_types(terms.dtype, float))
-    struck = np.isnan(targets)
-    if struck.any():
-        rows[:, struck] = 0
-    split = len(targets) - held_out
-    fresh = min(since_change - held_out, split)
-    lengths = sorted({split, *(n for n in (fresh // 4, fresh) if n >= 2 * len(terms))})
-    edges = [split - length for length in (0, *lengths)]
-    grams = np.cumsum([_gram(rows[:, a:b]) for a, b in zip(edges[1:], edges, strict=False)], 0)
-    last = rows[:, split:]
-    usable = np.count_nonzero(~struck[split:])
-    # Weights of about 1 are expected on this scale, which makes the error the right ridge.
-    ridge = min(error_so_far, np.vdot(last[-1], last[-1]).real / usable)
-    errors = (abs(last[-1] - _solve(grams, ridge) @ last[:-1]) ** 2).sum(1) / usable
+    span, end = min(count, schedule.window), tape.column
+    held_out = min(schedule.interval // 2, schedule.window // 4)
+    split, size = end - held_out, tape.terms.count - tape.terms.num_feedback
+    with np.errstate(all="ignore"):
+        nets = _invert_activation(tape.rows[TARGET_ROW, end - span : end], slope, headroom)
+        made = _invert_activation(tape.rows[OUTPUT_ROW, split:end], slope, headroom)
+        misses = nets[-held_out:] - made
+    misses = misses[np.isfinite(misses)].astype(complex)
+    if len(misses) < 8:
+        return None
+    tape.rows[NET_ROW, end - span : end] = nets
+
+    fresh = min(count - schedule.changed_at, span) - held_out
+    lengths = sorted({span - held_out, *(n for n in (fresh // 4, fresh) if n >= 2 * size)})
+    offsets = np.append(tape.offsets[:size], NET_ROW * tape.rows.shape[1])
+    edges = [end, split, *(split - length for length in lengths)]
+    grams = np.empty((len(edges) - 1, size + 1, size + 1), np.promote_types(nets.dtype, float))
+    for gram, (stop, start) in zip(grams, pairwise(edges), strict=True):
+        correlate_terms(tape.rows, offsets, start, stop, gram)
+    last, pasts = grams[0], grams[1:]
+    for shorter, longer in pairwise(pasts):
+        longer += shorter
+
+    # Weights of about 1 are expected on this scale, which makes the error's power the right ridge.
+    running_error = np.vdot(misses, misses).real
+    ridge = min(running_error, last[-1, -1].real) / len(misses)
+    trials = np.append(_solve(pasts, ridge), np.full((len(pasts), 1), -1), axis=1)
+    errors = abs((trials.conj() @ last * trials).sum(1))
     # A short fit is the likelier to have done well by luck.
-    best = int(np.argmin(errors * (1 + len(terms) / np.array(lengths)) ** 4))
-    weights = _solve(grams[best] + _gram(last), min(ridge, errors[best]))
-    return weights, float(errors[best]), best == len(lengths) - 1
+    best = int(np.argmin(errors * (1 + size / np.array(lengths)) ** 4))
+    weights = np.zeros(tape.terms.count, grams.dtype)
+    weights[:size] = _solve(pasts[best] + last, min(ridge, errors[best] / len(misses)))
+    return Fit(weights, errors[best] < running_error, lengths[best] + held_out == schedule.window)
 
 
-def _gram(rows: np.ndarray) -> np.ndarray:
-    return rows.conj() @ rows.T
+def _invert_activation(values: np.ndarray, slope: float, headroom: float) -> np.ndarray:
+    if not headroom:
+        return values / slope
+    parts = (values.view(np.float32) / headroom).clip(-0.99, 0.99)
+    return (np.arctanh(parts) * (headroom / slope)).view(values.dtype)
 
 
 def _solve(grams: np.ndarray, ridge: float) -> np.ndarray:
+    """The last row and column of each matrix are the target's."""
     normal = grams[..., :-1, :-1].copy()
     diagonal = np.einsum("...ii->...i", normal)
-    diagonal += 1e-12 * diagonal + ridge + 1e-200
+    diagonal += 1e-12 * abs(diagonal) + ridge + 1e-200
     return np.linalg.solve(normal, grams[..., :-1, -1:])[..., 0]

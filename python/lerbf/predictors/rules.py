@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from lerbf import checks
@@ -57,7 +59,8 @@ class Learner(Part):
                 raise ValueError(f"rls takes at most {MAX_RLS_TERMS} terms, not {self.size:,}")
         headroom = checks.number("headroom", headroom, 1, 1e6)
         self.regularization = checks.number("regularization", regularization, 1e-30, 1e30)
-        self.state = state = np.zeros((), STATE)
+        self.state: Any = np.zeros((), STATE)
+        state = self.state
         state["rule"], state["num_feedback"] = _RULES[algorithm], terms.num_feedback
         state["headroom"] = self.curved * (headroom if scaled else 1)
         state["slope"] = checks.number("slope", slope, 1e-6, 1e6)
@@ -87,7 +90,11 @@ class Learner(Part):
 
     def change_pace(self, factor: float) -> None:
         """Move a step that the user left open, between an eighth of its default and all of it."""
-        if self.step is None and self.refit and self.state["rule"] in (Rule.CONSTANT, Rule.NORMALIZED):
+        if (
+            self.step is None
+            and self.refit
+            and self.state["rule"] in (Rule.CONSTANT, Rule.NORMALIZED)
+        ):
             default = self._default_step()
             self.state["step"] = min(max(self.state["step"] * factor, default / 8), default)
 
@@ -121,7 +128,9 @@ class Learner(Part):
 
     def _choose_recursion(self) -> None:
         state = self.state
-        gentle = self.refit and state["rule"] <= Rule.NORMALIZED and state["step"] <= self._gentle_step()
+        gentle = (
+            self.refit and state["rule"] <= Rule.NORMALIZED and state["step"] <= self._gentle_step()
+        )
         if state["num_feedback"]:
             chosen = Recursion.RECURRENT
         elif not state["learning"]:

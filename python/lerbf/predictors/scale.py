@@ -74,7 +74,9 @@ class Scale(Part):
         offset = complex(mean) if abs(mean) / self.tolerated_offset > deviation else 0j
         moved = abs(offset - self.offset) > deviation / 2
         ratio = deviation / self.deviation
-        if deviation <= _SMALLEST or not (ratio > 1.5 or ratio < 1 / least_fall or (moved and ratio > 0.5)):
+        if deviation <= _SMALLEST or not (
+            ratio > 1.5 or ratio < 1 / least_fall or (moved and ratio > 0.5)
+        ):
             return False
         self.offset, self.deviation = offset, min(deviation, _LARGEST)
         return True

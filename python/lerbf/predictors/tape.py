@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from lerbf.kernels.neuron import BATCH, OUTPUT_ROW, TARGET_ROW, standardize
+from lerbf.kernels.neuron import BATCH, TARGET_ROW, standardize
 from lerbf.predictors.scale import SURGE_SPAN, Scale
 from lerbf.predictors.terms import INPUT_ROW, MAX_FEEDBACK, ONES_ROW, Terms
 from lerbf.storage import Part
@@ -17,7 +16,7 @@ _LARGEST = 1e15  # thousands of such squares still fit a float32
 class Tape(Part):
     """Rows of scaled signals, which keep `window` columns of the past before `column`.
 
-    `scales` has one entry for a signal that is its own target, or else the input's and the target's.
+    `scales` are the input's and the target's, or just one where those are the same signal.
     """
 
     def __init__(self, terms: Terms, scales: list[Scale], window: int, dtype: np.dtype) -> None:
@@ -53,14 +52,6 @@ class Tape(Part):
         """The last samples of each signal, as they came."""
         return self.raw[:, self.column - count : self.column]
 
-    def examples(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The last columns of the terms that are not fed back, of the targets and the outputs."""
-        first = self.column - count
-        driven = self.offsets[: self.terms.count - self.terms.num_feedback]
-        terms = sliding_window_view(self.rows.reshape(-1), count)[driven + first]
-        targets, outputs = self.rows[[TARGET_ROW, OUTPUT_ROW], first : self.column]
-        return terms, targets, outputs
-
     def _slide(self) -> None:
         shift = self.column - self.history
         for array in (self.rows, self.raw):
@@ -94,7 +85,9 @@ class Tape(Part):
             edges = np.concatenate([[0], np.column_stack([starts, stops]).ravel(), [end - begin]])
             lengths = np.diff(edges.clip(0, end - begin))
             struck |= np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
-        self.rows[TARGET_ROW, begin:end][struck] = complex(np.nan, np.nan) if self.terms.is_complex else np.nan
+        self.rows[TARGET_ROW, begin:end][struck] = (
+            complex(np.nan, np.nan) if self.terms.is_complex else np.nan
+        )
         surges = (
             scale.first_surge(row, flags, margin)
             for scale, row, flags in zip(self.scales, raw, damage, strict=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from itertools import combinations_with_replacement
+from itertools import chain, combinations_with_replacement
 
 import numpy as np
 
@@ -15,7 +15,7 @@ MAX_TERMS = 4096
 MAX_DEGREE = 9
 MAX_FEEDBACK = 64
 MAX_DELAY = 65536
-ONES_ROW, INPUT_ROW = 2, 3
+ONES_ROW, NET_ROW, INPUT_ROW = 2, 3, 4  # NET_ROW is for the sums that would meet the targets
 
 
 class Terms(Part):
@@ -38,7 +38,9 @@ class Terms(Part):
         self.degree = checks.integer("degree", degree, 1, MAX_DEGREE)
         self.num_feedback = checks.integer("num_feedback", num_feedback, 0, MAX_FEEDBACK)
         self.bias, self.is_complex, self.reach = bool(bias), is_complex, delay + taps - 1
-        driven = taps * self.degree if is_complex else math.comb(taps + self.degree, self.degree) - 1
+        driven = (
+            taps * self.degree if is_complex else math.comb(taps + self.degree, self.degree) - 1
+        )
         self.count = driven + self.bias + self.num_feedback
         if driven > MAX_TERMS:
             raise ValueError(
@@ -46,17 +48,9 @@ class Terms(Part):
                 f"the limit is {MAX_TERMS:,}"
             )
         # The row of (a, b, ...) holds x(k) x(k-a) x(k-b) ..., or x(k) |x(k)| |x(k)| ...
-        rows = {
-            lags: row
-            for row, lags in enumerate(
-                (
-                    lags
-                    for order in range(self.degree)
-                    for lags in combinations_with_replacement(range(1 if is_complex else taps), order)
-                ),
-                INPUT_ROW,
-            )
-        }
+        choices = range(1 if is_complex else taps)
+        products = (combinations_with_replacement(choices, order) for order in range(self.degree))
+        rows = {lags: row for row, lags in enumerate(chain(*products), INPUT_ROW)}
         self.recipes = [(row, rows[lags[:-1]], lags[-1]) for lags, row in rows.items() if lags]
         places = [
             (row, delay + lag, len(lags) + 1)
