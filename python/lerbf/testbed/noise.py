@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from lerbf import checks
 from lerbf.kernels.random import add_gaussian, draw_words
@@ -14,11 +14,14 @@ from lerbf.testbed.seeds import stream_key
 MAX_VARIANCE = 1e60  # its samples still fit single precision
 
 
-def stream_type(dtype: DTypeLike) -> np.dtype:
-    """float32 for any real floating type, complex64 for any complex one."""
-    kind = np.dtype(dtype).kind
+def stream_type(dtype: DTypeLike | None, **parameters: ArrayLike) -> np.dtype:
+    """float32 or complex64: the kind of `dtype`, or without one, the kind the parameters need."""
+    complex_ones = [name for name, value in parameters.items() if np.iscomplexobj(value)]
+    kind = np.dtype(dtype).kind if dtype is not None else "c" if complex_ones else "f"
     if kind not in "fc":
         raise ValueError(f"dtype must be a float or complex type, not {dtype!r}")
+    if kind == "f" and complex_ones:
+        raise ValueError(f"{complex_ones[0]} is complex, so the samples must be complex too")
     return np.dtype(np.complex64 if kind == "c" else np.float32)
 
 

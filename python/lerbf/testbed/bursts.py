@@ -1,0 +1,104 @@
+"""Bursts of random symbols behind a preamble."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from lerbf import checks
+from lerbf.kernels.random import draw_bursts
+from lerbf.receivers.constellation import Constellation
+from lerbf.testbed.filters import PULSE_DELAY, Fir, root_raised_cosine
+from lerbf.testbed.noise import stream_type
+from lerbf.testbed.seeds import stream_key
+
+ENDLESS = 1 << 60
+
+
+class Bursts(NamedTuple):
+    """One chunk of a `BurstSource`. Positions count from the chunk's start."""
+
+    samples: np.ndarray
+    symbols: np.ndarray  # with the preambles, and zeros in the gaps
+    starts: range  # the symbols that are the first of a burst
+    sample_starts: range  # the samples at which the pulses of first symbols peak
+
+
+class BurstSource:
+    """Preamble, random payload, gap of zeros, and again. With no `payload_length`, one burst.
+
+    With `sps` above 1 the symbols are shaped by a root raised cosine, which keeps their power and
+    delays them by 6 symbols. With `repeat_payload` every burst is the same, so that a receiver
+    which starts late can be checked. The samples are complex if the constellation or `dtype` is.
+
+    >>> bursts = BurstSource([-1, 1], [1, 1, -1], payload_length=2, gap_length=1).generate(12)
+    >>> list(bursts.starts), bursts.symbols[5:9].tolist()
+    ([0, 6], [0.0, 1.0, 1.0, -1.0])
+    """
+
+    def __init__(
+        self,
+        constellation: Any,
+        training_sequence: ArrayLike = (),
+        payload_length: int | None = None,
+        gap_length: int = 0,
+        *,
+        sps: int = 1,
+        rolloff: float = 0.35,
+        repeat_payload: bool = False,
+        seed: int = 0,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.constellation = Constellation(constellation)
+        self.dtype = stream_type(dtype, constellation=self.constellation.points)
+        self._points = self.constellation.points.astype(self.dtype)
+        training = checks.finite_array("training_sequence", training_sequence)
+        indices = self.constellation.indices_of("training_sequence", training)
+        self.training_sequence = self._points[indices]
+        if payload_length is not None:
+            payload_length = checks.integer("payload_length", payload_length, 1, ENDLESS)
+        self.payload_length = payload_length
+        gap_length = checks.integer("gap_length", gap_length, 0, ENDLESS)
+        self.period = len(training) + (payload_length or ENDLESS) + gap_length
+        pulse = root_raised_cosine(sps, rolloff)
+        self.sps = int(sps)
+        self.position = 0  # the index of the next symbol
+        self._phases = [Fir(pulse[phase :: self.sps], self.dtype) for phase in range(self.sps)]
+        self._repeat = bool(repeat_payload)
+        self._key = stream_key(seed, "payload")
+
+    def generate(self, count: int, *, out: tuple[np.ndarray, np.ndarray] | None = None) -> Bursts:
+        """The next `count` symbols. `out` may give contiguous arrays for samples and symbols."""
+        count = checks.integer("count", count, 0)
+        samples, symbols = out or (np.empty(n, self.dtype) for n in (count * self.sps, count))
+        layout = (self.training_sequence, self.payload_length or ENDLESS, self.period, self._repeat)
+        draw_bursts(self._key, self.position, self._points, *layout, symbols)
+        self._shape(symbols, samples)
+        starts = self._starts(0, count, 1)
+        peaks = starts if self.sps == 1 else self._starts(PULSE_DELAY, count, self.sps)
+        self.position += count
+        return Bursts(samples, symbols, starts, peaks)
+
+    def _starts(self, delay: int, count: int, sps: int) -> range:
+        first = delay - self.position
+        first = first if first >= 0 else first % self.period
+        return range(first * sps, count * sps, self.period * sps)
+
+    def _shape(self, symbols: np.ndarray, samples: np.ndarray) -> None:
+        if self.sps == 1:
+            samples[:] = symbols
+            return
+        for phase, fir in enumerate(self._phases):
+            part = np.zeros_like(symbols)
+            fir.add_to(part, symbols)
+            samples[phase :: self.sps] = part
+
+
+def random_preamble(constellation: Any, length: int, seed: int = 0) -> np.ndarray:
+    """A training sequence of random points, independent of the payload with the same seed."""
+    points = Constellation(constellation).points
+    source = BurstSource(points, seed=int(stream_key(seed, "preamble")[0]))
+    symbols = source.generate(checks.integer("length", length, 0, 1 << 20)).symbols
+    return points[source.constellation.nearest(symbols)]

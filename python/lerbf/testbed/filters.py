@@ -1,0 +1,102 @@
+"""Streaming filters for the sources and the channel."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from lerbf import checks
+from lerbf.kernels.channel import ONE, PHASES, add_filtered, interpolate
+
+MAX_SPS = 64
+PULSE_DELAY = 6  # symbols from the start of a pulse to its peak
+_REACH = 8  # samples that the resampler reads on each side
+
+
+def root_raised_cosine(sps: int, rolloff: float = 0.35) -> np.ndarray:
+    """A pulse of 12 symbols and energy `sps`, which keeps the power. At `sps` 1 it is one tap.
+
+    >>> pulse = root_raised_cosine(4)
+    >>> len(pulse), round(float(pulse @ pulse), 6)
+    (49, 4.0)
+    """
+    sps, rolloff = checks.integer("sps", sps, 1, MAX_SPS), checks.number("rolloff", rolloff, 0.1, 1)
+    if sps == 1:
+        return np.ones(1)
+    t = np.arange(-PULSE_DELAY * sps, PULSE_DELAY * sps + 1) / sps
+    # Written with sincs, the pulse has no points of zero over zero.
+    edges = sum(np.cos(np.pi * (u + 0.25)) * np.sinc(rolloff * u + 0.25) for u in (t, -t))
+    pulse = (1 - rolloff) * np.sinc((1 - rolloff) * t) + rolloff * edges
+    return pulse * np.sqrt(sps / (pulse @ pulse))
+
+
+class Fir:
+    """A filter whose taps can change between chunks."""
+
+    def __init__(self, taps: np.ndarray, dtype: np.dtype) -> None:
+        self._history = np.zeros(0, dtype)
+        self.set_taps(taps)
+
+    def set_taps(self, taps: np.ndarray) -> None:
+        self._taps = taps.astype(self._history.dtype)
+        padded = np.pad(self._history, (len(taps), 0))
+        self._history = padded[len(padded) - len(taps) + 1 :]
+
+    def add_to(self, sums: np.ndarray, samples: np.ndarray) -> None:
+        """Add the filtered `samples` to `sums`."""
+        memory = len(self._history)
+        # Only the first outputs need the history, which spares a long chunk a copy.
+        split = memory if len(samples) > 16 * memory + 4096 else len(samples)
+        joined = np.concatenate([self._history, samples[:split]])
+        add_filtered(self._taps, joined, sums[:split])
+        if split < len(samples):
+            add_filtered(self._taps, joined := samples, sums[split:])
+        self._history = joined[len(joined) - memory :].copy()
+
+
+class Resampler:
+    """Reads a stream with a clock that is a little off. Accurate to 0.35 cycles a sample."""
+
+    def __init__(self, dtype: np.dtype) -> None:
+        self.step = ONE  # from one output to the next, in input samples
+        self.outputs = 0
+        self._time = 0  # of the next output, in input samples
+        self._held = np.zeros(_REACH - 1, dtype)  # from the first sample that it reads
+
+    def output_index(self, input_index: int) -> int:
+        """The output that is nearest to an input, at the present step."""
+        return self.outputs + (input_index * ONE - self._time + self.step // 2) // self.step
+
+    def process(self, samples: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """The outputs that these samples complete, at the start of `out`."""
+        joined, position = np.concatenate([self._held, samples]), self._time % ONE
+        count = max(-(((2 * _REACH - 1 - len(joined)) * ONE + position) // self.step), 0)
+        out = out[:count]
+        interpolate(_interpolator_bank(), _columns(joined), position, self.step, _columns(out))
+        self._held = joined[(position + count * self.step) // ONE :].copy()
+        self._time += count * self.step
+        self.outputs += count
+        return out
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether the clock has been true so far, so that `skip` can stand in for `process`."""
+        return self.step == ONE and len(self._held) < _REACH and self._time % ONE == 0
+
+    def skip(self, samples: np.ndarray) -> None:
+        self._held = np.concatenate([self._held, samples[1 - _REACH :]])[1 - _REACH :]
+        self._time += len(samples) * ONE
+        self.outputs += len(samples)
+
+
+def _columns(samples: np.ndarray) -> np.ndarray:
+    return samples.view(np.float32).reshape(len(samples), samples.itemsize // 4)
+
+
+@functools.cache
+def _interpolator_bank() -> np.ndarray:
+    """Kaiser-windowed sincs, one for the middle of each fraction of a sample."""
+    t = np.arange(1 - _REACH, _REACH + 1) - (np.arange(PHASES)[:, None] + 0.5) / PHASES
+    bank = np.sinc(t) * np.i0(6 * np.sqrt(1 - (t / _REACH) ** 2))
+    return (bank / bank.sum(1, keepdims=True)).astype(np.float32)

@@ -1,0 +1,75 @@
+"""Streams of labels: holding them, and finding where one lies in another."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lerbf.kernels.counting import BLANK
+
+_SIGNIFICANCE = 7.0  # deviations, which chance reaches once in 1e12 tries
+
+
+class LabelQueue:
+    """The recent part of a stream. Outside of it, every label reads as blank."""
+
+    def __init__(self, bits: int) -> None:
+        self.bits = bits
+        self.start = self.end = 0
+        self._store = np.empty(0, np.uint16)
+        self._origin = 0  # the stream index of the store's first item
+
+    def extend(self, count: int) -> np.ndarray:
+        """Room for the next labels, for the caller to fill."""
+        if self.end + count - self._origin > len(self._store):
+            kept = self._store[self.start - self._origin : self.end - self._origin]
+            if 2 * len(kept) + count > len(self._store):
+                self._store = np.empty(4 * len(kept) + count, np.uint16)
+            self._store[: len(kept)], self._origin = kept, self.start
+        self.end += count
+        return self._store[self.end - count - self._origin : self.end - self._origin]
+
+    def forget_before(self, index: int) -> None:
+        self.start = min(max(self.start, index), self.end)
+
+    def read(self, first: int, count: int, bit_offset: int = 0) -> np.ndarray:
+        """`count` labels that begin `bit_offset` bits after the label at `first`."""
+        whole, shift = divmod(bit_offset, self.bits)
+        first += whole
+        if shift:
+            labels = self.read(first, count + 1)
+            head, tail = labels[:-1], labels[1:]
+            return (head << shift | tail >> self.bits - shift) & (1 << self.bits) - 1 | (
+                (head | tail) & BLANK
+            )
+        low, high = max(first, self.start), min(first + count, self.end)
+        held = self._store[low - self._origin : max(high, low) - self._origin]
+        if len(held) == count:
+            return held
+        labels = np.full(count, BLANK, np.uint16)
+        labels[low - first : low - first + len(held)] = held
+        return labels
+
+
+def match_scores(probe: np.ndarray, around: np.ndarray, bits: int, stride: int) -> np.ndarray:
+    """How well `probe` matches at every `stride` bits into `around`. Zero where chance could."""
+    pattern, stream = _signs(probe, bits), _signs(around, bits)
+    # Without its mean, a pattern of mostly zeros does not match a stream that is stuck at zero.
+    pattern -= abs(pattern) * (pattern.sum() / max(np.count_nonzero(pattern), 1))
+    size = 1 << (len(stream) - 1).bit_length()
+    product = np.fft.rfft(stream, size) * np.fft.rfft(pattern, size).conj()
+    scores = np.fft.irfft(product, size)[: len(stream) - len(pattern) + 1 : stride]
+    return np.where(scores > _SIGNIFICANCE * max(float(np.linalg.norm(pattern)), 1), scores, 0)
+
+
+def _signs(labels: np.ndarray, bits: int) -> np.ndarray:
+    table = np.zeros((BLANK + 1, bits))
+    table[:BLANK] = (np.arange(BLANK)[:, None] >> np.arange(bits)[::-1] & 1) * 2 - 1
+    return table.take(labels, axis=0, mode="clip").ravel()
+
+
+def change_point(evidence: np.ndarray, threshold: float) -> tuple[int, int | None]:
+    """Page's test: where the evidence last began to pile up, and where it passed the threshold."""
+    total = np.concatenate([[0], evidence.cumsum()])
+    pile = total - np.minimum.accumulate(total)
+    alarm = int((pile > threshold).argmax()) or None
+    return int(np.flatnonzero(pile[:alarm] == 0)[-1]), alarm
