@@ -5,30 +5,8 @@
 #define HWY_TARGET_INCLUDE "equalize.cc"
 #include <hwy/foreach_target.h>
 
-#include "front_end-inl.h"
+#include "tracking-inl.h"
 #include "trellis-inl.h"
-
-#ifndef LERBF_EQUALIZE_ONCE
-#define LERBF_EQUALIZE_ONCE
-namespace lerbf {
-
-constexpr std::size_t kHistory = 2048, kMaxWindow = 48;
-
-struct EqualizerState {
-    FrontEnd& front;
-    Stream stream;
-    Tracker& tracker;
-    Span<float, 3> weights;
-    Span<const float, 3> inverse, points;
-    Span<float, 2> table, costs;
-    Span<std::uint32_t, 2> words;
-    Span<float, 2> metrics, means;
-    Span<std::uint8_t> decided;
-    Span<float, 3> seen;
-};
-
-} // namespace lerbf
-#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace lerbf::HWY_NAMESPACE::equalizer {
@@ -36,14 +14,15 @@ namespace lerbf::HWY_NAMESPACE::equalizer {
 using namespace trellis;
 
 template <bool Complex>
-class Loop : EqualizerState {
+class Loop : TrellisArrays {
     using C = Vector<Complex>;
-    static constexpr std::size_t kParts = 1 + Complex, kStride = 96, kMaxSize = 160;
+    using Run = tracking::Run<Complex>;
+    static constexpr std::size_t kParts = 1 + Complex, kMaxSize = 160;
 
 public:
-    explicit Loop(const EqualizerState& state)
-        : EqualizerState(state), planes_(seen.shape[1]), window_(tracker.window),
-          length_(tracker.length), filtering_(planes_ * window_), padded_(weights.shape[2]),
+    explicit Loop(const TrellisArrays& arrays)
+        : TrellisArrays(arrays), run_(seen.shape[1], tracker.window), length_(tracker.length),
+          filtering_(run_.planes * run_.window), padded_(weights.shape[2]),
           taps_(row<Complex>(weights.row(0), padded_)),
           trellis_(tracker.bits, tracker.memory, length_, points.row(0), table.data)
     {
@@ -51,21 +30,25 @@ public:
 
     void run(float* symbols, float* llrs, bool learn)
     {
-        const std::size_t at = tracker.count;
-        front_end::condition(front, stream, kRun + window_ - 1, {conditioned_, planes_, kStride});
-        for (std::size_t k = 0; k < kParts * planes_; ++k)
-            std::memcpy(seen.data + k * kHistory + at % kHistory, conditioned_ + k * kStride, kRun * sizeof(float));
-        for (std::size_t n = 0; n < kRun; n += N) C::zero().store(run_ + n);
-        for (std::size_t k = 0; k < planes_; ++k)
-            filter(taps_ + k * window_, window_, plane(k), run_ + 0, run_ + 0);
-        trellis_.prepare(taps_ + filtering_, tracker.noise);
+        const std::size_t at = tracker.count, window = run_.window;
+        run_.read(front, stream);
+        for (std::size_t t = 0; t < kRun; t += N) C::zero().store(run_.filtered + t);
+        for (std::size_t k = 0; k < run_.planes; ++k) {
+            const auto kept = row<Complex>(seen.data + k * kHistory + at % kHistory, run_.planes * kHistory);
+            for (std::size_t t = 0; t < kRun; t += N) C::load(run_.plane(k) + t).store(kept + t);
+            filter(taps_ + k * window, window, run_.plane(k), run_.filtered + 0);
+        }
+        trellis_.prepare(taps_ + filtering_, levels.noise);
         search(at, llrs, learn);
         std::memcpy(symbols, means.row((at - kRun) % kRing), kRun * kParts * sizeof(float));
 
         measure_errors(at);
-        if (is_fit_to_learn()) {
-            for (std::size_t k = 0; k < planes_; ++k) correlate(plane(k), window_, gradient_ + k * window_);
-            steer_front_end(learn);
+        float expected = 0;
+        for (std::size_t k = 0; k < length_; ++k) expected += std::norm(taps_[filtering_ + k]);
+        if (run_.is_fit_to_learn(levels, expected)) {
+            for (std::size_t k = 0; k < run_.planes; ++k)
+                run_.correlate(run_.plane(k), window, gradient_ + k * window);
+            run_.steer_by_errors(front, levels, taps_, 1, gradient_ + 0, window, learn);
             if (learn) descend();
         }
         advance(front, kRun);
@@ -73,31 +56,17 @@ public:
     }
 
 private:
-    Row<Complex> plane(std::size_t k) { return row<Complex>(conditioned_ + k * kStride, planes_ * kStride); }
-
-    // out[t] = addend[t] + the sum over k of taps[k] in[t + k]
-    static HWY_INLINE void filter(Row<Complex> taps, std::size_t count, Row<Complex> in, Row<Complex> addend, Row<Complex> out)
+    // out[t] += the sum over k of taps[k] in[t + k]
+    static HWY_INLINE void filter(Row<Complex> taps, std::size_t count, Row<Complex> in, Row<Complex> out)
     {
         constexpr std::size_t kAtOnce = std::min<std::size_t>(kRun / N, 4);
         for (std::size_t t = 0; t < kRun; t += kAtOnce * N) {
             C sums[kAtOnce];
-            for (std::size_t v = 0; v < kAtOnce; ++v) sums[v] = C::load(addend + (t + v * N));
+            for (std::size_t v = 0; v < kAtOnce; ++v) sums[v] = C::load(out + (t + v * N));
             for (std::size_t k = 0; k < count; ++k)
                 for (std::size_t v = 0; v < kAtOnce; ++v)
                     sums[v].add_product(C::all(taps[k]), C::load(in + (t + v * N + k)));
             for (std::size_t v = 0; v < kAtOnce; ++v) sums[v].store(out + (t + v * N));
-        }
-    }
-
-    // out[k] = the sum over t of errors[t] conj(in[t + k]), for whole vectors of k
-    HWY_INLINE void correlate(Row<Complex> in, std::size_t count, Row<Complex> out)
-    {
-        for (std::size_t k = 0; k < count; k += N) {
-            C sums[4] = {C::zero(), C::zero(), C::zero(), C::zero()};
-            for (std::size_t t = 0; t < kRun; t += 4)
-                for (std::size_t v = 0; v < 4; ++v)
-                    sums[v].add_correlation(C::all((errors_ + 0)[t + v]), C::load(in + (t + v + k)));
-            (sums[0] + sums[1] + (sums[2] + sums[3])).store(out + k);
         }
     }
 
@@ -106,9 +75,9 @@ private:
         float* kept = metrics.size() ? metrics.data : nullptr;
         if (kept || !tracker.is_network) {
             if (trellis_.has_tail())
-                trellis_.template search_survivors<true>(run_ + 0, costs.row(0), words.data, kept, at);
+                trellis_.template search_survivors<true>(run_.filtered + 0, costs.row(0), words.data, kept, at);
             else
-                trellis_.template search_survivors<false>(run_ + 0, costs.row(0), words.data, kept, at);
+                trellis_.template search_survivors<false>(run_.filtered + 0, costs.row(0), words.data, kept, at);
         }
         if (kept) trellis_.bit_llrs(kept, at, llrs);
 
@@ -118,7 +87,7 @@ private:
         const std::size_t lag = tracker.is_network ? trellis_.memory : kRun;
         if (tracker.is_network) {
             auto older = Word(tracker.older);
-            trellis_.search_network(run_ + 0, costs.row(1), older, float(learn * tracker.ler_step), float(tracker.rho), labels, outputs, path);
+            trellis_.search_network(run_.filtered + 0, costs.row(1), older, float(learn * tracker.ler_step), float(tracker.rho), labels, outputs, path);
             tracker.older = older;
         } else {
             trellis_.trace_back(costs.row(0), words.data, at, path);
@@ -137,58 +106,15 @@ private:
             word = (word << trellis_.bits | digit) & (trellis_.branches - 1);
             (negated_ + 0).set(k, -trellis_.points[digit]);
             if (const std::size_t t = k - (length_ - 1); t < kRun)
-                (errors_ + 0).set(t, (run_ + 0)[t] - trellis_.offsets[word]);
+                (run_.errors + 0).set(t, (run_.filtered + 0)[t] - trellis_.offsets[word]);
         }
-        filter(taps_ + filtering_, length_, negated_ + 0, errors_ + 0, errors_ + 0);
-    }
-
-    static HWY_INLINE float power(Row<Complex> values)
-    {
-        V sum = hn::Zero(d);
-        for (std::size_t t = 0; t < kRun; t += N) sum = C::load(values + t).norm_plus(sum);
-        return total(sum) / kRun;
-    }
-
-    HWY_INLINE bool is_fit_to_learn()
-    {
-        float expected = 0;
-        for (std::size_t k = 0; k < length_; ++k) expected += std::norm(taps_[filtering_ + k]);
-        const double signal = power(run_ + 0), error = power(errors_ + 0), noise = tracker.noise;
-        const bool is_silent = signal < 0.05 * expected;
-        const bool is_fit = !is_silent && error < 4 * noise + tracker.tolerance;
-        if (!is_silent) tracker.noise += (std::min(std::max(error, 1e-6), 4 * noise) - noise) / 32;
-        tracker.signal += (signal - tracker.signal) / 32;
-        tracker.held += (!is_fit - tracker.held) / 32;
-        return is_fit;
-    }
-
-    HWY_INLINE void steer_front_end(bool learn)
-    {
-        C turn = C::zero(), offset = C::zero();
-        V energy = hn::Zero(d);
-        for (std::size_t t = 0; t < kRun; t += N) {
-            const C error = C::load(errors_ + t), model = C::load(run_ + t) - error;
-            turn.add_correlation(error, model);
-            energy = model.norm_plus(energy);
-            offset = offset + error;
-        }
-        Value passed = 0, slope = 0;
-        for (std::size_t k = 0; k < filtering_; ++k) passed += taps_[k];
-        if (tracker.timing_gain != 0 && planes_ == 2) {
-            const Row<Complex> early = taps_, late = taps_ + window_, gradient = gradient_ + 0;
-            for (std::size_t k = 0; k < window_; ++k) {
-                slope += gradient[k] * std::conj((k ? late[k - 1] : 0) - late[k]) +
-                         gradient[window_ + k] * std::conj(early[k] - (k + 1 < window_ ? early[k + 1] : 0));
-            }
-        }
-        const Value dc = offset.sum() * std::conj(passed) * (learn / (kRun * (std::norm(passed) + 0.1f)));
-        steer(front, turn.sum().imag() / (total(energy) + 1), tracker.timing_gain * slope.real() / kRun, dc);
+        filter(taps_ + filtering_, length_, negated_ + 0, run_.errors + 0);
     }
 
     HWY_INLINE void descend()
     {
         const std::size_t size = filtering_ + length_;
-        correlate(negated_ + 0, length_, gradient_ + filtering_);
+        run_.correlate(negated_ + 0, length_, gradient_ + filtering_);
         for (std::size_t k = size; k < padded_; k += N) C::zero().store(gradient_ + k);
         const auto columns = row<Complex>(inverse.data, size * padded_);
         const auto trend = row<Complex>(weights.row(1), padded_);
@@ -208,26 +134,25 @@ private:
             (before * hn::Set(d, 1 - step) + towards).store(trend + n);
         }
         const float gain = total(gains.re) + 1e-20f, agreement = total(agreements.re) / gain;
-        const float curvature = gain / (kRun * kRun * power(errors_ + 0) + 1e-20f);
+        const float curvature = gain / (kRun * kRun * Run::power(run_.errors + 0) + 1e-20f);
         const V rate = hn::Set(d, step / (kRun * (1 + step * curvature)));
         for (std::size_t n = 0; n < padded_; n += N)
             (C::load(taps_ + n) - C::load(direction + n) * rate).store(taps_ + n);
         tracker.step = std::clamp(step * (1 + std::clamp(2 * step * agreement, -0.3f, 0.3f)), 1.0f / 256, 0.4f);
     }
 
-    const std::size_t planes_, window_, length_, filtering_, padded_;
+    Run run_;
+    const std::size_t length_, filtering_, padded_;
     const Row<Complex> taps_;
     Trellis<Complex> trellis_;
-    alignas(64) float conditioned_[kParts * 2 * kStride] = {};
-    Buffer<Complex, kRun> run_, errors_;
-    Buffer<Complex, kStride> negated_{};
+    Buffer<Complex, Run::kStride> negated_{};
     Buffer<Complex, kMaxSize> gradient_{};
 };
 
 template <bool Complex>
-void run_all(const EqualizerState& state, Span<float, 2> symbols, Span<float, 2> llrs, bool learn)
+void run_all(const TrellisArrays& arrays, Span<float, 2> symbols, Span<float, 2> llrs, bool learn)
 {
-    Loop<Complex> loop(state);
+    Loop<Complex> loop(arrays);
     for (std::size_t first = 0; first < symbols.shape[0]; first += kRun)
         loop.run(symbols.row(first), llrs.row(first), learn);
 }
@@ -236,9 +161,9 @@ void run_all(const EqualizerState& state, Span<float, 2> symbols, Span<float, 2>
 
 namespace lerbf::HWY_NAMESPACE {
 
-void equalize_runs(const EqualizerState& state, Span<float, 2> symbols, Span<float, 2> llrs, bool learn)
+void equalize_runs(const TrellisArrays& arrays, Span<float, 2> symbols, Span<float, 2> llrs, bool learn)
 {
-    (state.stream.parts() == 2 ? equalizer::run_all<true> : equalizer::run_all<false>)(state, symbols, llrs, learn);
+    (arrays.stream.parts() == 2 ? equalizer::run_all<true> : equalizer::run_all<false>)(arrays, symbols, llrs, learn);
 }
 
 } // namespace lerbf::HWY_NAMESPACE
@@ -250,7 +175,7 @@ namespace lerbf {
 HWY_EXPORT(equalize_runs);
 
 void equalize(Record<FrontEnd> front, Span<const float, 2> bank, Span<const float, 2> samples,
-              std::int64_t origin, Record<Tracker> tracker, Span<float, 3> weights,
+              std::int64_t origin, Record<Levels> levels, Record<Tracker> tracker, Span<float, 3> weights,
               Span<const float, 3> inverse, Span<const float, 3> points, Span<float, 2> table,
               Span<float, 2> costs, Span<std::uint32_t, 2> words, Span<float, 2> metrics,
               Span<float, 2> means, Span<std::uint8_t> decided, Span<float, 3> seen,
@@ -275,9 +200,9 @@ void equalize(Record<FrontEnd> front, Span<const float, 2> bank, Span<const floa
             "the state's arrays do not match its sizes");
     require(count % kRun == 0 && symbols.shape[1] == parts && llrs.has_shape({count, soft * bits}),
             "the outputs must hold whole runs");
-    const EqualizerState state{*front.data, {bank, samples, origin}, *tracker.data, weights, inverse,
+    const TrellisArrays arrays{*front.data, {bank, samples, origin}, *levels.data, *tracker.data, weights, inverse,
                                points, table, costs, words, metrics, means, decided, seen};
-    HWY_DYNAMIC_DISPATCH(equalize_runs)(state, symbols, llrs, learn);
+    HWY_DYNAMIC_DISPATCH(equalize_runs)(arrays, symbols, llrs, learn);
 }
 
 } // namespace lerbf

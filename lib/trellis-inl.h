@@ -11,7 +11,7 @@
 #include <cstring>
 #include <hwy/contrib/math/math-inl.h>
 
-#include "lerbf/front_end.h"
+#include "lerbf/equalizers.h"
 #include "planar-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -21,7 +21,7 @@ using namespace planar;
 using Word = std::uint32_t;
 constexpr hn::RebindToUnsigned<D> du;
 constexpr hn::RebindToSigned<D> di;
-constexpr std::size_t kRing = 2 * kRun, kMaxOrder = 64, kMaxBranches = 4096, kWordBits = 32;
+constexpr std::size_t kRing = 2 * kRun, kMaxBranches = 4096, kWordBits = 32;
 constexpr float kFar = 1e30f;
 
 HWY_INLINE std::size_t place_of_least(const float* values, std::size_t count)
@@ -296,7 +296,7 @@ private:
                 one = hn::IfThenElse(is_one, hn::Min(one, cost), one);
             }
             const float gap = hn::GetLane(hn::Sub(hn::MinOfLanes(d, zero), hn::MinOfLanes(d, one)));
-            llrs[bit] = std::clamp(nats_ * gap, -100.0f, 100.0f);
+            llrs[bit] = std::clamp(nats_ * gap, -kMaxLlr, kMaxLlr);
         }
     }
 

@@ -7,11 +7,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from lerbf.kernels import kernel
 from lerbf.kernels import trellis as searches
-from lerbf.kernels.front_end import RUN, advance, condition, join, split, steer
+from lerbf.kernels.front_end import RUN, advance, condition, join, split
+from lerbf.kernels.tracking import is_fit_to_learn, power, steer_by_errors
 from lerbf.kernels.trellis import BIAS, RING, Trellis
 
 HISTORY = 2048  # symbols whose samples and decisions are kept for refitting
-MAX_WINDOW = 48
 MIN_STEP, MAX_STEP = 1 / 256, 0.4
 
 TRACKER = np.dtype(
@@ -26,11 +26,6 @@ TRACKER = np.dtype(
         ("step", "f8"),  # fraction of a Newton step taken after each run
         ("ler_step", "f8"),
         ("rho", "f8"),  # in nats
-        ("timing_gain", "f8"),
-        ("tolerance", "f8"),  # mean square error that wrong decisions alone can cause
-        ("noise", "f8"),  # running means of the square error,
-        ("signal", "f8"),  # of the filtered samples' power,
-        ("held", "f8"),  # and of how often a run was unfit to learn from
     ]
 )
 
@@ -41,6 +36,7 @@ def equalize(
     bank: np.ndarray,
     samples: np.ndarray,
     origin: int,
+    levels: np.ndarray,
     tracker: np.ndarray,
     weights: np.ndarray,
     inverse: np.ndarray,
@@ -80,7 +76,7 @@ def equalize(
         taps = join(weights[0])[:size]
         run = windows @ taps[:filtering]
         target = taps[filtering:][::-1]
-        trellis = Trellis(bits, memory, join(points[0]), target, table, float(tracker["noise"]))
+        trellis = Trellis(bits, memory, join(points[0]), target, table, float(levels["noise"]))
 
         if len(metrics) or not tracker["is_network"]:
             searches.search_survivors(trellis, run, costs[0], words, metrics, at)
@@ -104,51 +100,14 @@ def equalize(
         branches = recent[:, : -memory - 2 : -1] @ trellis.order ** np.arange(memory + 1)
         regressors = np.hstack([windows, -trellis.points[recent]])
         errors = regressors @ taps - join(table[:BIAS, branches])
-        if _is_fit_to_learn(tracker, run, errors, target):
+        if is_fit_to_learn(levels, run, errors, RUN * power(target)):
             gradient = errors @ regressors.conj()
-            _steer(front, tracker, taps[:filtering], gradient, run, errors, learn)
+            by_plane = [values[:filtering].reshape(planes, window) for values in (taps, gradient)]
+            steer_by_errors(front, levels, by_plane[0], by_plane[1], run, errors, learn)
             if learn:
                 _descend(tracker, weights, inverse, gradient, errors)
         advance(front, RUN)
         tracker["count"] += RUN
-
-
-def _power(values: np.ndarray) -> float:
-    return float(np.vdot(values, values).real / RUN)
-
-
-def _is_fit_to_learn(
-    tracker: np.ndarray, run: np.ndarray, errors: np.ndarray, target: np.ndarray
-) -> bool:
-    """Update the running means. Silence and spikes teach nothing."""
-    noise, is_silent = float(tracker["noise"]), _power(run) < 0.05 * RUN * _power(target)
-    is_fit = not is_silent and _power(errors) < 4 * noise + tracker["tolerance"]
-    if not is_silent:
-        tracker["noise"] += (np.clip(_power(errors), 1e-6, 4 * noise) - noise) / 32
-    tracker["signal"] += (_power(run) - tracker["signal"]) / 32
-    tracker["held"] += ((not is_fit) - tracker["held"]) / 32
-    return bool(is_fit)
-
-
-def _steer(
-    front: np.ndarray,
-    tracker: np.ndarray,
-    taps: np.ndarray,
-    gradient: np.ndarray,
-    run: np.ndarray,
-    errors: np.ndarray,
-    learn: bool,
-) -> None:
-    model = run - errors
-    phase = np.vdot(model, errors).imag / (RUN * _power(model) + 1)
-    timing = 0.0
-    if tracker["timing_gain"]:
-        # A later sampling time acts on the filter as this difference of its neighbouring taps.
-        in_time = np.pad(taps.reshape(2, -1).T.ravel(), 1)
-        slope = (in_time[:-2] - in_time[2:]).reshape(-1, 2).T.ravel()
-        timing = tracker["timing_gain"] * np.vdot(slope, gradient[: len(taps)]).real / RUN
-    passed = taps.sum()
-    steer(front, phase, timing, learn * errors.mean() * passed.conj() / (abs(passed) ** 2 + 0.1))
 
 
 def _descend(
@@ -165,7 +124,7 @@ def _descend(
     gain = np.vdot(gradient, direction[:size]).real + 1e-20
     agreement = np.vdot(gradient, trend[:size]).real / gain
     # The curvature along this step, which holds it back if the covariance has gone stale.
-    curvature = gain / (RUN * RUN * _power(errors) + 1e-20)
+    curvature = gain / (RUN * RUN * power(errors) + 1e-20)
     weights[0] -= split(direction * step / (RUN * (1 + step * curvature)), parts)
     weights[1] = split((1 - step) * trend + direction, parts)
     tracker["step"] = np.clip(

@@ -17,7 +17,7 @@ class Burst(Part):
 
     def __init__(self, detector: Detector, item: int, sps: int, payload_length: int | None) -> None:
         self.detector = detector
-        self.locked = True
+        self.locked = detector.is_locked()
         self.drift = 0  # symbols by which the output has come early since the tag
         self.end = None if payload_length is None else item + payload_length
         self.review_at = item + detector.symbols_to_review()

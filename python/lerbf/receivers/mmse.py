@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lerbf.kernels.tracking import MAX_WINDOW
 from lerbf.receivers.channel_fit import MARGIN, ChannelFit
 
 MAX_AFTER_PEAK = 26  # symbols that a window may reach past the channel's peak, within the latency
@@ -31,19 +32,31 @@ class Filter:
     cursor: int
     noise: np.ndarray
 
+    def by_plane(self) -> np.ndarray:
+        """`response`, with its rows in the kernels' order: one plane after the other."""
+        return self.response[self._kernel_order()]
+
     def covariance(self) -> np.ndarray:
-        """E[conj(window) window^T]."""
-        return (self.response @ self.response.conj().T + self.noise).conj()
+        """E[conj(window) window^T], in the kernels' order."""
+        response, order = self.by_plane(), self._kernel_order()
+        return (response @ response.conj().T + self.noise[order[:, None], order]).conj()
+
+    def timing_gain(self) -> float:
+        """One over the power of the output's slope in time, at two samples a symbol."""
+        if self.taps.shape[1] == 1:
+            return 0.0
+        taps = np.concatenate([[0], self.taps.ravel(), [0]])
+        slope = (taps[:-2] - taps[2:]) @ self.response
+        return float(1 / (np.vdot(slope, slope).real + 0.5))
 
     def apply(self, fit: ChannelFit) -> np.ndarray:
         """Its output for each of the fit's symbols."""
-        return windows(fit, self.lead, len(self.taps)) @ self.taps.ravel()
+        first = MARGIN + fit.lag - self.lead + np.arange(len(fit.symbols))[:, None]
+        windows = fit.received.take(first + np.arange(len(self.taps)), 0, mode="clip")
+        return windows.reshape(len(windows), -1) @ self.taps.ravel()
 
-
-def windows(fit: ChannelFit, lead: int, size: int) -> np.ndarray:
-    """The flattened window of each of the fit's symbols."""
-    rows = MARGIN + fit.lag - lead + np.arange(len(fit.symbols))[:, None] + np.arange(size)
-    return fit.received.take(rows, 0, mode="clip").reshape(len(rows), -1)
+    def _kernel_order(self) -> np.ndarray:
+        return np.arange(self.taps.size).reshape(self.taps.shape).T.ravel()
 
 
 def noise_colour(fit: ChannelFit) -> np.ndarray:
@@ -108,3 +121,18 @@ def mmse_filter(
         cursor,
         noise_covariance[kept, kept],
     )
+
+
+def wiener_span(fit: ChannelFit, colour: np.ndarray, size: int) -> tuple[int, int]:
+    """Where a filter without feedback should open, and its size in symbols if that is 0."""
+    longest = min(len(fit.taps) + 24, MAX_WINDOW)
+    lead = longest // 2 - fit.peak
+    wide = mmse_filter(fit.taps, fit.noise, colour, lead, range(longest, longest + 1), 0)
+    energy = np.concatenate([[0], (np.abs(wide.taps) ** 2).sum(1).cumsum()])
+    if not size:
+        spare = min(0.02 * wide.error, 2e-3 * energy[-1])  # what the taps left out may cost
+        first, last = np.searchsorted(energy, [spare, energy[-1] - spare])
+        size = min(int(last - first) + 3, longest)
+    if size >= longest:
+        return lead + (size - longest) // 2, size
+    return lead - int((energy[size:] - energy[:-size]).argmax()), size

@@ -17,14 +17,12 @@ _COMPLEX_BURSTS = np.array(
 _LAG_PAIRS = np.subtract.outer(np.arange(4), np.arange(4))
 
 
-def is_signal(snr: float, constellation: Constellation, parts: int) -> bool:
+def is_signal(snr: float, constellation: Constellation, is_complex: bool) -> bool:
     """Whether decisions explain the samples better than any decisions could explain noise.
 
     Rate-distortion theory bounds the SNR that a search can make up from noise alone.
     """
-    dimensions = parts if constellation.is_complex else 1
-    made_up = len(constellation) ** (2 / dimensions)
-    return snr + 1 > (made_up if dimensions == parts else len(constellation))
+    return snr + 1 > len(constellation) ** (1 if is_complex else 2)
 
 
 def error_rate(target: np.ndarray, noise: float, constellation: Constellation) -> float:
@@ -40,4 +38,4 @@ def error_rate(target: np.ndarray, noise: float, constellation: Constellation) -
     errors = np.count_nonzero(bursts, 1)
     chance = constellation.neighbours / (4 if constellation.is_complex else 2)
     rate = constellation.neighbours * (errors * chance ** (errors - 1)) @ tails
-    return min(float(rate), 1 - 1 / len(constellation))
+    return float(rate)

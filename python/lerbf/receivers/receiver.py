@@ -69,6 +69,7 @@ class Receiver(Saveable):
         self._burst: Burst | None = None
         self._status_at = 0
         self._tags: list[int] = []  # samples at which preambles start, until they are fitted
+        self._blind_tag: int | None = None
         self._starts: list[int] = []
         self._marks: list[int] = []
         if dtype is not None:
@@ -199,9 +200,9 @@ class Receiver(Saveable):
 
     def _start_blind(self) -> None:
         """With no preamble, train on whatever comes next, unless that is under way."""
-        tag = max(self._item - LATENCY, 0) * self.sps
         if not self._tags or self._tags[0] >= self._item * self.sps:
-            self._tags.insert(0, tag)
+            self._blind_tag = max(self._item - LATENCY, 0) * self.sps
+            self._tags.insert(0, self._blind_tag)
 
     def _retrain(self, samples: SampleBuffer, result: Reception, tag: int) -> None:
         """Until a fit succeeds the last burst goes on, so a false tag costs nothing."""
@@ -211,6 +212,9 @@ class Receiver(Saveable):
             self._report(samples, result, "rejected", reason=str(failure))
             return
         if self._burst:
+            # Another blind start has another phase and delay, so it must be a clear gain.
+            if tag == self._blind_tag and self._burst.detector.is_locked() >= detector.is_locked():
+                return
             self._report(samples, result, "ended")
         self._burst = Burst(detector, self._item, self.sps, self.payload_length)
         self._report(samples, result, "trained")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lerbf.kernels.equalize import MAX_WINDOW
+from lerbf.kernels.tracking import MAX_WINDOW
 from lerbf.kernels.trellis import MAX_BRANCHES, MIN_STATES, WORD_BITS
 from lerbf.receivers.channel_fit import ChannelFit
 from lerbf.receivers.constellation import Constellation
@@ -40,25 +40,14 @@ class TrellisModel:
         if not self.is_filtered:
             return np.diag([0.0] + [1.0] * len(design.target))
         count, feedback = design.taps.size, len(design.target) - 1
-        by_plane = np.arange(count).reshape(design.taps.shape).T.ravel()
         joint = np.eye(count + feedback, dtype=design.taps.dtype)
         joint[:count, :count] *= _REGULARIZATION
-        joint[:count, :count] += design.covariance()[by_plane][:, by_plane]
-        joint[count:, :count] = -design.response[
-            by_plane, design.cursor - feedback : design.cursor
-        ].T
+        joint[:count, :count] += design.covariance()
+        joint[count:, :count] = -design.by_plane()[:, design.cursor - feedback : design.cursor].T
         joint[:count, count:] = joint[count:, :count].conj().T
         inverse = np.zeros((len(joint) + 1, len(joint) + 1), joint.dtype)
         inverse[:-1, :-1] = np.linalg.inv(joint)
         return inverse
-
-    def timing_gain(self) -> float:
-        """One over the power of the filter output's slope in time, at two samples a symbol."""
-        if self.filter.taps.shape[1] == 1:
-            return 0.0
-        taps = np.concatenate([[0], self.filter.taps.ravel(), [0]])
-        slope = (taps[:-2] - taps[2:]) @ self.filter.response
-        return float(1 / (np.vdot(slope, slope).real + 0.5))
 
 
 def design_trellis(fit: ChannelFit, constellation: Constellation, is_network: bool) -> TrellisModel:

@@ -69,10 +69,6 @@ class TrellisState(Part):
             "older": words[-1] // states,
             "step": min(RUN / (len(known) + RUN), MAX_STEP),
             "rho": 1,
-            "timing_gain": model.timing_gain(),
-            "tolerance": (constellation.spacing / constellation.rms) ** 2 / 4,
-            "noise": design.error,
-            "signal": np.vdot(design.target, design.target).real,
         }.items():
             self.tracker[name] = value
 
@@ -86,18 +82,19 @@ class TrellisState(Part):
         self,
         front: FrontEnd,
         samples: SampleBuffer,
+        levels: np.ndarray,
         symbols: np.ndarray,
         llrs: np.ndarray,
         learn: bool,
     ) -> None:
         out = symbols.view(np.float32).reshape(len(symbols), -1)
         equalize(
-            front.state, front.bank, samples.data, samples.origin, self.tracker, self.weights,
-            self.inverse, self.points, self.table, self.costs, self.words, self.metrics, self.means,
-            self.decided, self.seen, out, llrs, learn,
+            front.state, front.bank, samples.data, samples.origin, levels, self.tracker,
+            self.weights, self.inverse, self.points, self.table, self.costs, self.words,
+            self.metrics, self.means, self.decided, self.seen, out, llrs, learn,
         )  # fmt: skip
 
-    def recall(self, first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
-        """Decisions and conditioned samples, counted back from the end of the search."""
-        times = (int(self.tracker["count"]) + np.arange(first, last)) % HISTORY
+    def recall(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The decisions and conditioned samples of the last `count` symbols searched."""
+        times = (int(self.tracker["count"]) + np.arange(-count, 0)) % HISTORY
         return self.decided[times], join(self.seen[..., times].astype(float)).T

@@ -1,0 +1,145 @@
+id: lerbf_linear_equalizer
+label: Linear Equalizer (LERBF)
+category: '[LERBF]/Receivers'
+flags: [python]
+
+parameters:
+- id: type
+  label: Type
+  dtype: enum
+  options: [complex, float]
+  option_attributes:
+    suffix: [cc, ff]
+  hide: part
+- id: constellation
+  label: Constellation
+  dtype: raw
+  default: '[-1, 1]'
+- id: training_sequence
+  label: Training Sequence
+  dtype: raw
+  default: '[]'
+- id: training_start_tag
+  label: Training Start Tag
+  dtype: string
+  default: train
+- id: sps
+  label: Samples per Symbol
+  dtype: int
+  default: 1
+- id: payload_length
+  label: Payload Length
+  dtype: raw
+  default: None
+  hide: ${ 'part' if payload_length is None else 'none' }
+- id: soft_output
+  label: Soft Output
+  dtype: bool
+  default: 'False'
+  hide: part
+- id: bits_per_symbol
+  label: Bits per Symbol
+  dtype: int
+  default: 1
+  hide: ${ 'part' if soft_output else 'all' }
+- id: algorithm
+  label: Algorithm
+  dtype: enum
+  options: [lms, rls, lber, amber, difference]
+  option_labels: [LMS, RLS, LBER, AMBER, Difference approximation]
+- id: num_taps
+  label: Taps
+  category: Advanced
+  dtype: raw
+  default: None
+  hide: part
+- id: delay
+  label: Delay
+  category: Advanced
+  dtype: raw
+  default: None
+  hide: part
+- id: step
+  label: Step
+  category: Advanced
+  dtype: raw
+  default: None
+  hide: part
+- id: rho
+  label: Rho
+  category: Advanced
+  dtype: raw
+  default: None
+  hide: part
+- id: frozen
+  label: Frozen
+  category: Advanced
+  dtype: bool
+  default: 'False'
+  hide: part
+- id: status_interval
+  label: Status Interval
+  category: Advanced
+  dtype: int
+  default: 65536
+  hide: part
+
+inputs:
+- {domain: stream, dtype: '${ type }'}
+- {domain: message, id: command, optional: true}
+
+outputs:
+- {label: out, domain: stream, dtype: '${ type }'}
+- label: llr
+  domain: stream
+  dtype: float
+  vlen: ${ bits_per_symbol }
+  hide: ${ not soft_output }
+- {domain: message, id: status, optional: true}
+
+asserts:
+- ${ 1 <= sps <= 8 }
+- ${ payload_length is None or payload_length >= 1 }
+- ${ 1 <= bits_per_symbol <= 6 }
+- ${ status_interval >= 32 }
+- ${ num_taps is None or 1 <= num_taps <= 96 }
+- ${ delay is None or 0 <= delay <= 47 }
+- ${ step is None or 0 <= step <= 1 }
+- ${ rho is None or rho > 0 }
+
+templates:
+  imports: from gnuradio import lerbf
+  make: |-
+    lerbf.linear_equalizer_${type.suffix}(
+        constellation=${constellation},
+        training_sequence=${training_sequence},
+        training_start_tag=${training_start_tag},
+        sps=${sps},
+        algorithm="${algorithm}",
+        num_taps=${num_taps},
+        delay=${delay},
+        step=${step},
+        rho=${rho},
+        payload_length=${payload_length},
+        soft_output=${soft_output},
+        frozen=${frozen},
+        status_interval=${status_interval})
+  callbacks:
+  - set_payload_length(${payload_length})
+  - set_frozen(${frozen})
+  - set_step(${step})
+  - set_rho(${rho})
+
+documentation: |-
+  A linear filter that starts as the Wiener filter of the fitted channel, and adapts by the chosen rule. It takes out gain, DC, carrier offset and clock error. Taps, Delay, Step and Rho are worked out from the preamble when None. With a Delay, the tag must be exactly where the first symbol begins to arrive.
+
+  Constellation: a list of up to 64 points, a constellation object, or a name such as "qpsk".
+  Training Sequence: the preamble's symbols. 128 pseudo-random ones do well. Empty means a blind start.
+  Training Start Tag: its key. The tag may lie up to 12 symbols from the preamble's first. Every tag retrains.
+  Payload Length: symbols after the preamble, after which zeros come out. None goes on until the next tag.
+  Soft Output: adds a port of log-likelihood ratios, positive for a one, most significant bit first. Set Bits per Symbol to the constellation's.
+
+  One item comes out for each symbol, 127 symbols late, with the training tag on the first training symbol.
+  The command port takes the symbols reset, freeze and resume. The status port sends a dictionary at each training and every Status Interval symbols.
+
+file_format: 1
