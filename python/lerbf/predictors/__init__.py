@@ -1,5 +1,6 @@
 """The NGD family of predictors and adaptive filters, and their error surfaces."""
 
 from lerbf.predictors.ngd import NgdFilter, NgdPredictor
+from lerbf.predictors.surfaces import ErrorSurface, learning_curve, prediction_gain
 
-__all__ = ["NgdFilter", "NgdPredictor"]
+__all__ = ["ErrorSurface", "NgdFilter", "NgdPredictor", "learning_curve", "prediction_gain"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -22,11 +22,12 @@ from lerbf.storage import Saveable
 class AdaptiveNeuron(Saveable):
     """One neuron that learns a target from a signal's taps. See `NgdPredictor` for the settings."""
 
+    num_signals: ClassVar[int]
+
     def __init__(
         self,
         num_taps: int,
         delay: int,
-        num_signals: int,
         *,
         algorithm: str,
         degree: int,
@@ -61,7 +62,6 @@ class AdaptiveNeuron(Saveable):
                     f"initial_weights must have {self.num_terms} entries, not {len(given)}"
                 )
             self._initial_weights = given
-        self._num_signals = num_signals
         self.reset()
 
     @property
@@ -78,26 +78,35 @@ class AdaptiveNeuron(Saveable):
         return int(self._learner.state["count"])
 
     @property
-    def frozen(self) -> bool:
-        return not self._learner.state["learning"]
-
-    @property
     def weights(self) -> np.ndarray:
         """In input units: the taps, newest first, then the products, the bias and the feedback."""
         return self._in_input_units(self._weights)
 
-    def set_step(self, step: float | None) -> None:
+    @property
+    def step(self) -> float:
+        """The step now in use. Setting None leaves it to the neuron."""
+        return float(self._learner.state["step"])
+
+    @step.setter
+    def step(self, step: float | None) -> None:
         self._learner.set_step(step)
 
-    def set_forgetting(self, forgetting: float | None) -> None:
+    @property
+    def forgetting(self) -> float:
+        return float(self._learner.state["forgetting"])
+
+    @forgetting.setter
+    def forgetting(self, forgetting: float | None) -> None:
         self._learner.set_forgetting(forgetting)
 
-    def freeze(self) -> None:
-        """Go on filtering with the weights as they are."""
-        self._learner.set_learning(False)
+    @property
+    def frozen(self) -> bool:
+        """Whether it goes on filtering with the weights as they are."""
+        return not self._learner.state["learning"]
 
-    def resume(self) -> None:
-        self._learner.set_learning(True)
+    @frozen.setter
+    def frozen(self, frozen: bool) -> None:
+        self._learner.set_learning(not frozen)
 
     def reset(self) -> None:
         """Forget the signal and all that was learned from it. The settings stay."""
@@ -106,7 +115,7 @@ class AdaptiveNeuron(Saveable):
         self._weights = self._initial_weights.copy()
         self._schedule = Schedule(terms.count, learner.refit)
         scales = [self._new_scale(is_target=True)]
-        if self._num_signals == 2:
+        if self.num_signals == 2:
             scales.insert(0, self._new_scale(is_target=False))
         self._tape = Tape(terms, scales, self._schedule.window, self.dtype)
         learner.state["count"] = 0
@@ -182,7 +191,7 @@ class AdaptiveNeuron(Saveable):
             self._note_change()
             logging.getLogger("lerbf").warning(
                 f"{self._learner.algorithm} diverged at sample {self.count:,} and starts again "
-                f"from zero. If that goes on, lower its step of {self._learner.state['step']:g}."
+                f"from zero. If that goes on, lower its step of {self.step:g}."
             )
 
     def _make_room(self) -> None:

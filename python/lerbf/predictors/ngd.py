@@ -31,6 +31,8 @@ class NgdPredictor(AdaptiveNeuron):
     True
     """
 
+    num_signals = 1
+
     def __init__(
         self,
         num_taps: int,
@@ -45,7 +47,6 @@ class NgdPredictor(AdaptiveNeuron):
         super().__init__(
             num_taps,
             horizon,
-            1,
             algorithm=algorithm,
             degree=degree,
             num_feedback=num_feedback,
@@ -74,6 +75,8 @@ class NgdFilter(AdaptiveNeuron):
     [30.0, -20.0]
     """
 
+    num_signals = 2
+
     def __init__(
         self,
         num_taps: int,
@@ -84,7 +87,7 @@ class NgdFilter(AdaptiveNeuron):
         **options: Any,
     ) -> None:
         super().__init__(
-            num_taps, 0, 2, algorithm=algorithm, degree=degree, num_feedback=num_feedback, **options
+            num_taps, 0, algorithm=algorithm, degree=degree, num_feedback=num_feedback, **options
         )
 
     def process(

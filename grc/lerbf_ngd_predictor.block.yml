@@ -1,0 +1,199 @@
+id: lerbf_ngd_predictor
+label: NGD Predictor
+category: '[LERBF]/Predictors'
+flags: [python]
+
+parameters:
+- id: type
+  label: Type
+  dtype: enum
+  options: [float, complex]
+  option_attributes:
+    suffix: [ff, cc]
+  hide: part
+- id: num_taps
+  label: Taps
+  dtype: int
+  default: 16
+- id: algorithm
+  label: Algorithm
+  dtype: enum
+  options: [lms, nlms, rls, ngd, nngd, eanngd, fanngd, stc, darken_moody]
+  option_labels: [LMS, NLMS, RLS, NGD, NNGD, EANNGD, FANNGD, Search-then-converge, Darken-Moody]
+  default: nngd
+- id: degree
+  label: Degree
+  dtype: int
+  default: 1
+- id: horizon
+  label: Horizon
+  dtype: int
+  default: 1
+  hide: ${ 'part' if horizon == 1 else 'none' }
+- id: num_feedback
+  label: Feedback Taps
+  dtype: int
+  default: 0
+  hide: ${ 'none' if num_feedback else 'part' }
+- id: num_outputs
+  label: Outputs
+  dtype: int
+  options: [1, 2, 3]
+  option_labels: [Prediction, Prediction and error, 'Prediction, error and weights']
+  default: 1
+  hide: part
+- id: step
+  label: Step
+  category: Advanced
+  dtype: raw
+  default: None
+  hide: ${ 'all' if algorithm == 'rls' else 'part' }
+- id: forgetting
+  label: Forgetting
+  category: Advanced
+  dtype: raw
+  default: None
+  hide: ${ 'part' if algorithm in ['rls'] else 'all' }
+- id: frozen
+  label: Frozen
+  category: Advanced
+  dtype: bool
+  default: 'False'
+  hide: part
+- id: activation
+  label: Activation
+  category: Advanced
+  dtype: enum
+  options: [None, "'tanh'", "'linear'"]
+  option_labels: [By algorithm, tanh, Linear]
+  default: None
+  hide: part
+- id: slope
+  label: Slope
+  category: Advanced
+  dtype: real
+  default: 1.0
+  hide: part
+- id: headroom
+  label: Headroom
+  category: Advanced
+  dtype: real
+  default: 100.0
+  hide: part
+- id: bias
+  label: Bias Input
+  category: Advanced
+  dtype: bool
+  default: 'True'
+  hide: part
+- id: scale
+  label: Scale the Signal
+  category: Advanced
+  dtype: bool
+  default: 'True'
+  hide: part
+- id: refit
+  label: Refit
+  category: Advanced
+  dtype: enum
+  options: [None, 'True', 'False']
+  option_labels: [Automatic, 'Yes', 'No']
+  default: None
+  hide: part
+- id: regularization
+  label: Regularization
+  category: Advanced
+  dtype: real
+  default: 0.1
+  hide: ${ 'part' if algorithm in ['nlms', 'rls', 'nngd', 'eanngd', 'fanngd'] else 'all' }
+- id: adaptation
+  label: Adaptation of C
+  category: Advanced
+  dtype: real
+  default: 0.01
+  hide: ${ 'part' if algorithm in ['eanngd', 'fanngd'] else 'all' }
+- id: search_time
+  label: Search Time
+  category: Advanced
+  dtype: real
+  default: 1000.0
+  hide: ${ 'part' if algorithm in ['stc', 'darken_moody'] else 'all' }
+- id: search_gain
+  label: Search Gain
+  category: Advanced
+  dtype: real
+  default: 1.0
+  hide: ${ 'part' if algorithm in ['darken_moody'] else 'all' }
+- id: status_interval
+  label: Status Interval
+  category: Advanced
+  dtype: int
+  default: 262144
+  hide: part
+
+inputs:
+- {domain: stream, dtype: '${ type }'}
+- {domain: message, id: command, optional: true}
+
+outputs:
+- {label: prediction, domain: stream, dtype: '${ type }'}
+- {label: error, domain: stream, dtype: '${ type }', hide: '${ num_outputs < 2 }'}
+- label: weights
+  domain: stream
+  dtype: ${ type }
+  vlen: ${ (num_taps * degree if type == 'complex' else __import__('math').comb(num_taps + degree, degree) - 1) + bias + num_feedback }
+  hide: ${ num_outputs < 3 }
+- {domain: message, id: status, optional: true}
+
+asserts:
+- ${ num_taps >= 1 and 1 <= degree <= 9 }
+- ${ (num_taps * degree if type == 'complex' else __import__('math').comb(num_taps + degree, degree) - 1) <= 4096 }
+- ${ 0 <= num_feedback <= (0 if algorithm == 'rls' else 64) }
+- ${ 1 <= horizon <= 65536 }
+- ${ 1 <= num_outputs <= 3 }
+- ${ step is None or step > 0 }
+- ${ forgetting is None or 0.5 <= forgetting <= 1 }
+- ${ slope > 0 and headroom >= 1 and regularization > 0 }
+- ${ status_interval >= 32 }
+
+templates:
+  imports: from gnuradio import lerbf
+  make: |-
+    lerbf.ngd_predictor_${type.suffix}(
+        num_taps=${num_taps},
+        algorithm='${algorithm}',
+        degree=${degree},
+        horizon=${horizon},
+        num_feedback=${num_feedback},
+        num_outputs=${num_outputs},
+        step=${step},
+        forgetting=${forgetting},
+        frozen=${frozen},
+        activation=${activation},
+        slope=${slope},
+        headroom=${headroom},
+        bias=${bias},
+        scale=${scale},
+        refit=${refit},
+        regularization=${regularization},
+        adaptation=${adaptation},
+        search_time=${search_time},
+        search_gain=${search_gain},
+        status_interval=${status_interval})
+  callbacks:
+  - set_step(${step})
+  - set_forgetting(${forgetting})
+  - set_frozen(${frozen})
+
+documentation: |-
+  Predicts each sample from earlier ones, in the input's units, at any gain and offset and with no tuning.
+
+  Horizon: the age of the newest sample that it uses. Beyond the memory of the noise, the prediction holds only the tones: a line enhancer.
+  Degree: above 1, adds every product of up to so many taps (float), or x|x|^(p-1) at each tap (complex). The limit is 4,096 terms.
+  Feedback Taps: past outputs among the inputs, trained by real-time recurrent learning.
+  Step: None lets the block choose.
+  Scale the Signal, Refit: with both off, each algorithm is its published equation.
+
+  The command port takes the symbols reset, freeze and resume, and the pairs (step . value) and (forgetting . value). The status port sends a dictionary every Status Interval samples, and when the filter diverges.
+
+file_format: 1
