@@ -8,7 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from timing import TAG, Job, Unavailable, calls
+from lerbf.cli.support.stock import stock_equalizer
+from timing import Job, Unavailable, calls
+
+__all__ = ["liquid_eqlms", "stock_equalizer"]
 
 
 @functools.cache
@@ -36,17 +39,3 @@ def liquid_eqlms(num_taps, samples, sps=1) -> Job:
         return calls(lambda: loop(num_taps, sps, *arguments), len(given))()
 
     return job
-
-
-def stock_equalizer(points, training, num_taps, num_feedback=0, *, sps=1, step=0.01, rule="lms"):
-    """GNU Radio's linear or feedback equalizer, with the rule lms or nlms. It takes complex64."""
-    from gnuradio import digital
-
-    slicer = digital.constellation_calcdist(
-        list(map(complex, points)), [], 1, 1, digital.constellation.NO_NORMALIZATION
-    ).base()
-    algorithm = getattr(digital, f"adaptive_algorithm_{rule}")(slicer, step).base()
-    rest = sps, algorithm, True, list(map(complex, training)), TAG
-    if num_feedback:
-        return digital.decision_feedback_equalizer(num_taps, num_feedback, *rest)
-    return digital.linear_equalizer(num_taps, *rest)

@@ -25,10 +25,11 @@ from typing import Literal
 
 import numpy as np
 
+from lerbf.cli.support.stock import TAG
+
 Job = Callable[[], float]
 
 SMALL, LARGE = CHUNKS = (64, 1_000_000)
-TAG = "training"
 SECONDS = 0.25  # of each measurement
 
 

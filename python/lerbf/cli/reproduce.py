@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     names = list(find_experiments() if "all" in options.names else dict.fromkeys(options.names))
     options.output.mkdir(parents=True, exist_ok=True)
-    with local_workers(min(options.workers, len(names))) as pool:
+    with local_workers(min(options.workers, len(names))) as (pool, _):
         jobs = {pool.submit(_draw, name, options.quick): name for name in names}
         with progress(as_completed(jobs), total=len(jobs), unit="figure") as bar:
             for job in bar:

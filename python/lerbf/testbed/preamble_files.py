@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lerbf import checks
+from lerbf.receivers.constellation import CONSTELLATIONS, Constellation
 from lerbf.testbed.recordings import open_recording, sample_type_of
 from lerbf.testbed.text_series import read_numbers
 
@@ -40,3 +43,47 @@ def _bit_string(path: Path) -> str:
     body = " ".join(itertools.dropwhile(re.compile(r"[A-Za-z#]").search, lines))
     is_bits = re.fullmatch(r"[01\s_]+", body) and re.search(r"[01]{4}", body)
     return re.sub("[^01]", "", body) if is_bits else ""
+
+
+def preamble_symbols(
+    values: np.ndarray, constellation: Any = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The points, and the preamble among them, from its bits, labels or symbols at any scale.
+
+    With no `constellation`, bits are BPSK, and symbols are the points themselves, or those of a
+    named constellation if they are most of it.
+
+    >>> preamble_symbols(np.array([0, 1, 1, 1]), [-3, -1, 3, 1])[1]
+    array([-1.,  1.])
+    """
+    if constellation is None:
+        if _are_labels(values, 2):
+            return preamble_symbols(values, "bpsk")
+        distinct = np.unique(values.round(6))
+        for named in sorted(map(Constellation, CONSTELLATIONS), key=len):
+            if len(named) < 2 * len(distinct) and (scale := _scale_to_fit(named, values)):
+                return scale * named.points, values
+        return distinct, values
+    given = Constellation(constellation)
+    if _are_labels(values, 2) and len(given) == 1 << given.bits_per_symbol:
+        if len(values) % given.bits_per_symbol:
+            raise ValueError(f"the preamble's {len(values)} bits are no whole number of symbols")
+        weights = 1 << np.arange(given.bits_per_symbol)[::-1]
+        return given.points, given.points[values.astype(int).reshape(-1, len(weights)) @ weights]
+    scale = _scale_to_fit(given, values)
+    if scale is None and _are_labels(values, len(given)):
+        return given.points, given.points[values.astype(int)]
+    return given.points, given.points[given.indices_of("the preamble", values / (scale or 1))]
+
+
+def _are_labels(values: np.ndarray, count: int) -> bool:
+    return bool(np.isin(values, np.arange(count)).all())
+
+
+def _scale_to_fit(constellation: Constellation, values: np.ndarray) -> float | None:
+    """The factor, 1 if that will do, by which the points come to include all the values."""
+    for scale in (1.0, np.abs(values).max() / np.abs(constellation.points).max() or 1.0):
+        with contextlib.suppress(ValueError):
+            constellation.indices_of("values", values / scale)
+            return scale
+    return None

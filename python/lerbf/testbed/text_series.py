@@ -57,7 +57,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
                 yield number, unicodedata.normalize("NFKC", line.rstrip("\n"))
 
 
-def _number(cell: str) -> complex | None:
+def parse_number(cell: str) -> complex | None:
     if cell.startswith("(") and "j" not in cell:  # a spreadsheet's negative number, or not
         return None
     try:
@@ -129,7 +129,7 @@ class _Table:
             raise ValueError(f"{self.path}: {error}") from None
 
     def value(self, cell: str, line: int) -> complex:
-        value = _number(cell.replace(",", ".") if self.has_decimal_comma else cell)
+        value = parse_number(cell.replace(",", ".") if self.has_decimal_comma else cell)
         if value is None and cell.lower() not in _MISSING:
             raise ValueError(f"{self.path}, line {line}: {cell[:40]!r} is no number like -1234.5")
         return complex("nan") if value is None else value
@@ -165,7 +165,7 @@ class _Table:
         return [row[column] for row in self.rows if column < len(row)]
 
     def _only_rises(self, column: int) -> bool:
-        values = [_number(cell.replace(",", ".")) for cell in self._cells(column)]
+        values = [parse_number(cell.replace(",", ".")) for cell in self._cells(column)]
         reals = [value.real for value in values if value is not None]
         return len(reals) > 4 and all(a < b for a, b in itertools.pairwise(reals))
 

@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import logging
 import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, ProcessPoolExecutor
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from lerbf import checks
+
+PATIENCE = 10  # seconds to wait for a scheduler, and for its first worker
+
+
+class Workers(NamedTuple):
+    pool: Executor
+    size: int
 
 
 def count_cores() -> int:
@@ -19,16 +28,43 @@ def count_cores() -> int:
 
 
 @contextmanager
-def local_workers(count: int) -> Iterator[Executor]:
+def local_workers(count: int) -> Iterator[Workers]:
     """A pool of processes that end with the block, without finishing what they are doing."""
     others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(checks.integer("workers", count, 1, 1024), initializer=_obey_parent)
     try:
-        yield pool
+        yield Workers(pool, count)
+    except BrokenExecutor:
+        raise ChildProcessError("a worker was killed, perhaps for lack of memory") from None
     finally:
         for worker in set(multiprocessing.active_children()) - others:
             worker.kill()
         pool.shutdown()
+
+
+@contextmanager
+def cluster_workers(scheduler: str) -> Iterator[Workers]:
+    """The workers of the Dask scheduler at this address. They need lerbf installed."""
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise ImportError("a scheduler needs Dask: pip install 'dask[distributed]'") from None
+
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its failures are raised too
+    try:
+        client = Client(scheduler, timeout=PATIENCE, set_as_default=False)
+    except (OSError, ValueError) as error:
+        cause = error.__cause__ or error
+        raise ConnectionError(f"cannot reach the scheduler {scheduler}: {cause}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=PATIENCE)
+        except TimeoutError:
+            raise ConnectionError(f"the scheduler {scheduler} has no workers") from None
+        try:
+            yield Workers(client.get_executor(pure=False), sum(client.nthreads().values()))
+        except (CancelledError, KilledWorker) as error:
+            raise ConnectionError(f"lost the cluster at {scheduler}: {error!r}") from None
 
 
 def _obey_parent() -> None:

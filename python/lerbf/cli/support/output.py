@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import csv
 import itertools
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
+from lerbf import checks
 from lerbf.files import replacing
 
 if TYPE_CHECKING:
@@ -25,7 +28,7 @@ def progress(items: Iterable[Any] | None = None, **options: Any) -> tqdm:
 
 
 def refuse_overwriting(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
-    """Raise before any work is done if an output is an input, or another output."""
+    """Raise before any work is done if an output is an input, another output, or unwritable."""
     taken = [path for path in inputs if path]
     for output in filter(None, outputs):
         for path in taken:
@@ -33,6 +36,9 @@ def refuse_overwriting(inputs: Iterable[Path | None], outputs: Iterable[Path | N
                 output.exists() and path.exists() and output.samefile(path)
             ):
                 raise ValueError(f"writing {output} would overwrite {path}: choose another name")
+        if output.is_dir() or not os.access(output.resolve().parent, os.W_OK):
+            cause = "it is a folder" if output.is_dir() else "its folder is missing or read-only"
+            raise OSError(f"cannot write {output}: {cause}")
         taken.append(output)
 
 
@@ -47,11 +53,19 @@ def print_table(columns: Columns) -> None:
         print("  ".join(row).rstrip())
 
 
+@contextmanager
+def writing_csv(path: Path) -> Iterator[Callable[[Iterable[Any]], object]]:
+    """Give a function that appends a row."""
+    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        yield lambda row: writer.writerow(map(_inert, row))
+
+
 def save_csv(path: Path, columns: Columns) -> None:
     """Write columns, which may differ in length."""
-    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        rows = itertools.chain([columns], itertools.zip_longest(*columns.values()))
-        csv.writer(file).writerows(map(_inert, row) for row in rows)
+    with writing_csv(path) as append:
+        for row in (columns, *itertools.zip_longest(*columns.values())):
+            append(row)
 
 
 def _inert(cell: Any) -> Any:
@@ -79,3 +93,8 @@ def save_figure(path: Path, figure: Figure) -> None:
     """Write a picture in the format of the path's suffix, or as PNG."""
     with replacing(path) as scratch:
         figure.savefig(scratch, format=path.suffix[1:] or "png")
+
+
+def check_picture_format(path: Path) -> None:
+    """Raise before any work is done if `save_figure` would."""
+    checks.choice(f"the suffix of {path}", path.suffix[1:] or "png", ("png", "svg", "pdf", "jpg"))

@@ -1,0 +1,177 @@
+"""Find the bursts in a recording, and write their symbols, a report and a plot.
+
+    lerbf equalize capture.cs16 --preamble preamble.txt --sps 4
+
+The symbols are the payloads, one after another, on the constellation's scale. The report has a
+row for each burst, which says where its symbols are.
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lerbf import checks
+from lerbf.cli.support import output
+from lerbf.cli.support.choices import equalizer_class, name_and_options, name_or_numbers
+from lerbf.cli.support.samples import add_recording_arguments, recording_from, writing_samples
+from lerbf.receivers import LinearEqualizer
+from lerbf.receivers.constellation import CONSTELLATIONS
+from lerbf.receivers.preamble_detector import FALSE_ALARM_RATE, PreambleDetector
+from lerbf.receivers.receiver import MAX_TRAINING, Receiver
+from lerbf.testbed.preamble_files import preamble_symbols, read_preamble
+from lerbf.testbed.recorded_bursts import FoundBurst, PatientDetector, payloads, tag_chunks
+from lerbf.testbed.recordings import Recording
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PLOTTED = 4000
+_PRINTED = 20
+_REPORTED = (
+    "start_sample", "first_symbol", "symbols", "snr_db", "carrier_offset", "estimated_error_rate",
+    "slips", "damaged", "state",
+)  # fmt: skip
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_recording_arguments(parser)
+    add = parser.add_argument
+    add("-p", "--preamble", type=Path, required=True, metavar="FILE",
+        help="its symbols, bits or labels: as text, .npy or raw samples")  # fmt: skip
+    add("--preamble-type", metavar="TYPE", help="as --type, for the preamble")
+    add("--training", type=int, metavar="N", help="use only the file's first N symbols")
+    add("--constellation", type=name_or_numbers,
+        help=f"points, or {', '.join(CONSTELLATIONS)} (default: from the preamble)")  # fmt: skip
+    add("--sps", type=int, default=1, help="samples a symbol (default: 1)")
+    add("--payload", type=int, metavar="N", help="symbols a burst (default: up to the next)")
+    add("--receiver", default="sequence",
+        help="sequence (default), rbf or linear, with options as in rbf:num_taps=8")  # fmt: skip
+    add("--false-alarm-rate", type=float, default=FALSE_ALARM_RATE, metavar="RATE",
+        help="of the search for preambles, a sample (default: %(default)s)")  # fmt: skip
+    add("-o", "--output", type=Path, metavar="FILE",
+        help="the symbols, as .npy, .csv, .cf32 or .f32 (default: NAME-symbols.npy)")  # fmt: skip
+    add("--report", type=Path, metavar="FILE", help="default: beside them, ending in -bursts.csv")
+    add("--plot", type=Path, metavar="FILE", help="default: beside them, as .png")
+
+
+def run(options: argparse.Namespace) -> None:
+    recording = recording_from(options)
+    receiver, detector = _receiver_and_detector(options, recording)
+    symbols = options.output or Path(f"{options.recording.stem}-symbols.npy")
+    report = options.report or symbols.with_name(f"{symbols.stem}-bursts.csv")
+    plot = options.plot or symbols.with_suffix(".png")
+    output.refuse_overwriting([*recording.files, options.preamble], [symbols, report, plot])
+    output.check_picture_format(plot)
+
+    shown: list[tuple[Any, ...]] = []
+    plotted, sample = None, np.zeros(0, np.float32)
+    bursts = written = 0
+    with writing_samples(symbols, recording.is_complex) as write, output.writing_csv(report) as log:
+        log(_REPORTED)
+        tagged = tag_chunks(_read(recording), detector)
+        for burst, piece, is_last in payloads(tagged, receiver):
+            write(piece)
+            if len(piece) and (plotted := plotted or burst) is burst:
+                sample = np.concatenate([sample, piece[: _PLOTTED - len(sample)]])
+            written += len(piece)
+            if is_last:
+                bursts += burst.status["event"] != "rejected"
+                log(row := _row(burst, written - burst.symbols))
+                shown = [*shown, row][: _PRINTED + 1]
+        if plotted is None:
+            cause = (
+                f"the first match is {shown[0][-1]}, with no payload"
+                if shown
+                else "check it, --sps and --type"
+            )
+            raise ValueError(
+                f"no burst with the preamble {options.preamble} in {options.recording}: {cause}"
+            )
+        output.save_figure(plot, _plot(recording, plotted, sample, receiver))
+
+    output.print_table(dict(zip(_REPORTED, zip(*shown[:_PRINTED], strict=True), strict=True)))
+    print(
+        "...\n"
+        * (len(shown) > _PRINTED)
+        + f"{bursts:,} burst{'s' * (bursts > 1)} and {written:,} symbols of "
+        f"{len(receiver.constellation)} points, in {recording.length:,} samples\n"
+        f"Wrote {symbols}, {report} and {plot}"
+    )
+
+
+def _receiver_and_detector(
+    options: argparse.Namespace, recording: Recording
+) -> tuple[Receiver, PreambleDetector]:
+    values = read_preamble(options.preamble, options.preamble_type)
+    points, preamble = preamble_symbols(values, options.constellation)
+    if options.training is not None:
+        preamble = preamble[: checks.integer("--training", options.training, 1, len(preamble))]
+    if len(preamble) > MAX_TRAINING:
+        raise ValueError(
+            f"{options.preamble} has {len(preamble):,} symbols, and a preamble has at most "
+            f"{MAX_TRAINING:,}: take its beginning, as with --training 1024"
+        )
+    if np.iscomplexobj(points) and not recording.is_complex:
+        raise ValueError(f"the constellation is complex, but {options.recording} is real")
+    name, settings = name_and_options(options.receiver)
+    settings |= {"payload_length": options.payload, "dtype": recording.read(0, 1).dtype}
+    try:
+        receiver = equalizer_class(name)(points, preamble, options.sps, **settings)
+    except TypeError as error:
+        raise ValueError(f"the receiver {options.receiver}: {error}") from error
+    detector = PatientDetector(preamble, options.sps, false_alarm_rate=options.false_alarm_rate)
+    return receiver, detector
+
+
+def _read(recording: Recording) -> Iterator[np.ndarray]:
+    with output.progress(total=recording.length, unit="S", unit_scale=True) as bar:
+        for chunk in recording.chunks():
+            yield chunk
+            bar.update(len(chunk))
+
+
+def _row(burst: FoundBurst, first_symbol: int) -> tuple[Any, ...]:
+    status = burst.status
+    measured = (status.get(name, np.nan) for name in ("snr_db", "carrier_offset", "error_rate"))
+    state = (
+        f"rejected: {status['reason']}"
+        if "reason" in status
+        else "lost"
+        if burst.lost
+        else "locked"
+    )
+    return burst.sample, first_symbol, burst.symbols, *measured, burst.slips, burst.damaged, state
+
+
+def _plot(
+    recording: Recording, burst: FoundBurst, symbols: np.ndarray, receiver: Receiver
+) -> Figure:
+    """A receiver's output sits on the points, so a linear equalizer's shows the noise beside it."""
+    points, sps, training = receiver.constellation.points, receiver.sps, len(receiver.training)
+    first = max(burst.sample - 32 * sps, 0)
+    start, length = burst.sample - first, (training + len(symbols) + 64) * sps
+    samples = recording.read(first, min(length, recording.length - first))
+    linear = LinearEqualizer(points, points[receiver.training], sps).receive(samples, start)
+    panels = {
+        "As recorded": samples[start + training * sps :: sps],
+        "Through a linear equalizer": linear[training:],
+        "As written": symbols,
+    }
+    figure, row = output.new_figure(1, 3, size=(13, 4.7))
+    row[2].sharex(row[1])
+    row[2].sharey(row[1])
+    for axes, (title, values) in zip(row, panels.items(), strict=True):
+        values = values[: len(symbols)]
+        where = (values.real, values.imag) if receiver.is_complex else (values,)
+        axes.plot(*where, ".", markersize=6 if axes is row[2] else 2, alpha=0.5)
+        axes.set(title=title, xlabel="I" if receiver.is_complex else "Symbol")
+    row[0].set_ylabel("Q" if receiver.is_complex else "Amplitude")
+    figure.suptitle(
+        output.plain(f"{recording.files[0].name}: the burst at sample {burst.sample:,}")
+    )
+    return figure

@@ -1,0 +1,190 @@
+"""Measure error rate against SNR, to a table, a CSV file and a plot.
+
+    lerbf sweep rbf sequence stock:num_feedback=4 --constellation qpsk --channel proakis_b
+
+A receiver is sequence, rbf or linear; stock, GNU Radio's own; wiener or bayesian, which are told
+the channel; or your own class, as module.Class. Its options follow a colon. The same command
+takes up an interrupted sweep where it stopped.
+"""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import sys
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import lerbf
+from lerbf import checks
+from lerbf.cli.support import output
+from lerbf.cli.support.choices import equalizer_class, name_and_options, name_or_numbers
+from lerbf.cli.support.stock import stock_receiver
+from lerbf.receivers.constellation import CONSTELLATIONS
+from lerbf.testbed import sweep_receivers
+from lerbf.testbed.channel import SNR_KINDS
+from lerbf.testbed.counts import Tally
+from lerbf.testbed.multipath import CHANNELS
+from lerbf.testbed.sweep import Sweep
+from lerbf.testbed.sweep_link import Link, MakeReceiver
+from lerbf.testbed.workers import cluster_workers, count_cores, local_workers
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_TOLD = {"wiener": sweep_receivers.wiener, "bayesian": sweep_receivers.bayesian}
+_OTHERS: dict[str, Any] = {"stock": stock_receiver, **_TOLD}
+_AXES = {"snr": "SNR (dB)", "esn0": "Es/N0 (dB)", "ebn0": "Eb/N0 (dB)"}
+_NAMED_POINTS = ", ".join(CONSTELLATIONS)
+# Each option of the channel: its keyword in `Channel`, its type, its default and its help.
+_CHANNEL_OPTIONS: dict[str, tuple[str, Any, Any, str]] = {
+    "constellation": ("constellation", name_or_numbers, "bpsk", f"points, or {_NAMED_POINTS}"),
+    "channel": ("taps", name_or_numbers, "paper", f"taps as in 0.5,1j, or {', '.join(CHANNELS)}"),
+    "snr-kind": ("snr_kind", str.lower, "snr", ", ".join(SNR_KINDS)),
+    "sps": ("sps", int, 1, "samples a symbol"),
+    "sir": ("sir_db", float, 12.0, "signal over all interferers, in dB"),
+    "amplifier": ("amplifier", name_or_numbers, None, "a model's name, or a polynomial"),
+    "backoff": ("backoff_db", float, 3.0, "of the amplifier, in dB"),
+    "carrier-offset": ("carrier_offset", float, 0.0, "in cycles a symbol"),
+    "clock-offset": ("clock_offset_ppm", float, 0.0, "in parts per million"),
+    "impulses": ("impulse_probability", float, 0.0, "the share of samples with 20 dB more noise"),
+}  # fmt: skip
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    def add(group: Any, *names: str, help: str, **options: Any) -> None:
+        group.add_argument(*names, help=f"{help} (default: %(default)s)", **options)
+
+    parser.add_argument(
+        "receivers", nargs="*", metavar="RECEIVER", default=["linear", "rbf", "sequence"],
+        help="as in rbf:num_taps=2,num_centers=6 (default: linear rbf sequence)",
+    )  # fmt: skip
+    add(parser, "--snr", default="4:16:2", help="in dB: FIRST:LAST:STEP, or a list as in 6,9,12")
+    add(parser, "--errors", type=float, default=200, help="bit errors that end a point")
+    add(parser, "--max-bits", type=float, default=1e7, help="bits that end a point")
+    add(parser, "-o", "--output", type=Path, default="lerbf-sweep.csv", help="the CSV file")
+    parser.add_argument("--plot", type=Path, help="default: the CSV file's name with .png")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--workers", type=int, default=count_cores(), help="default: one a core")
+    where.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on")
+    link = parser.add_argument_group("the link")
+    add(link, "--training", type=int, default=Link.training, help="symbols in a preamble")
+    add(link, "--payload", type=int, default=Link.payload, help="symbols after it")
+    add(link, "--seed", type=int, default=0, help="any integer")
+    link.add_argument(
+        "--interferer", action="append", type=name_or_numbers, default=[], metavar="CHANNEL",
+        help="add a co-channel interferer with this channel",
+    )  # fmt: skip
+    for flag, (keyword, kind, default, about) in _CHANNEL_OPTIONS.items():
+        add(link, f"--{flag}", dest=keyword, type=kind, default=default, help=about)
+
+
+def run(options: argparse.Namespace) -> None:
+    plot = options.plot or options.output.with_suffix(".png")
+    output.refuse_overwriting([], [options.output, plot])
+    output.check_picture_format(plot)
+    channel = {keyword: getattr(options, keyword) for keyword, *_ in _CHANNEL_OPTIONS.values()}
+    channel["interferers"] = options.interferer
+    link = Link(channel, options.training, options.payload, options.seed)
+    receivers = {text: _receiver(text, channel) for text in options.receivers}
+    snrs = _snrs(options.snr)
+    identity = hashlib.sha256(repr((lerbf.__version__, link, [*receivers], snrs)).encode())
+    journal = options.output.with_suffix(f".{identity.hexdigest()[:8]}.resume")
+    if journal.exists():
+        print(f"Resuming from {journal}", file=sys.stderr)
+    sweep = Sweep(
+        link, receivers, snrs, errors=options.errors, max_bits=options.max_bits, journal=journal
+    )
+    where = (
+        cluster_workers(options.scheduler) if options.scheduler else local_workers(options.workers)
+    )
+    try:
+        with (
+            where as workers,
+            output.progress(total=1, bar_format="{l_bar}{bar}| {elapsed}") as bar,
+        ):
+            sweep.run(workers, lambda: bar.update(sweep.progress - bar.n))
+    except BaseException:
+        if journal.exists():
+            print(f"The same command will resume from {journal}", file=sys.stderr)
+        raise
+    table = _table(sweep.results, f"{options.snr_kind}_db")
+    output.print_table({title: table[title] for title in list(table)[:7]})
+    output.save_csv(options.output, table)
+    output.save_figure(plot, _plot(sweep.results, _AXES[options.snr_kind], _title(options)))
+    journal.unlink(missing_ok=True)
+    print(f"Wrote {options.output} and {plot}")
+
+
+def _receiver(text: str, channel: dict[str, Any]) -> MakeReceiver:
+    name, settings = name_and_options(text)
+    untold = ("amplifier", "carrier_offset", "clock_offset_ppm")
+    if name.lower() in _TOLD and (channel["sps"] != 1 or any(map(channel.get, untold))):
+        raise ValueError(f"{name} is for one sample a symbol, with no amplifier and no offsets")
+    if name.lower() in _OTHERS:
+        return partial(_OTHERS[name.lower()], **settings)
+    return partial(sweep_receivers.trained, equalizer_class(name, tuple(_OTHERS)), **settings)
+
+
+def _snrs(text: str) -> list[float]:
+    """
+    >>> _snrs("-1:0:0.5"), _snrs("3:4"), _snrs("7,9")
+    ([-1.0, -0.5, 0.0], [3.0, 4.0], [7.0, 9.0])
+    """
+    try:
+        values = [float(cell) for cell in text.split(":" if ":" in text else ",")]
+        if ":" not in text:
+            return values
+        first, last, step = values if len(values) == 3 else (*values, 1)
+        steps = checks.number("steps", (last - first) / step, 0, 1000)
+    except (ValueError, ZeroDivisionError):
+        raise ValueError(
+            f"--snr must be like 4:16:2 or 6,9,12, up to 1000 points, not {text}"
+        ) from None
+    return [round(first + k * step, 9) for k in range(int(steps + 1e-9) + 1)]
+
+
+def _table(results: dict[tuple[str, float], Tally], snr_title: str) -> dict[str, Any]:
+    names, snrs = zip(*results, strict=True)
+    lows, highs = zip(*(tally.ber_interval() for tally in results.values()), strict=True)
+
+    def columns(*titles: str) -> dict[str, Any]:
+        return {title: [getattr(tally, title) for tally in results.values()] for title in titles}
+
+    return (
+        {"receiver": names, snr_title: [f"{snr:g}" for snr in snrs]}
+        | columns("ber")
+        | {"ber_low": lows, "ber_high": highs}
+        | columns("bit_errors", "bits", "ser", "symbol_errors", "symbols")
+    )
+
+
+def _title(options: argparse.Namespace) -> str:
+    points = (
+        options.constellation.upper() if isinstance(options.constellation, str) else "Own points"
+    )
+    taps = options.taps if isinstance(options.taps, str) else f"of {len(options.taps)} taps"
+    return f"{points}, channel {taps}, {options.training} training symbols"
+
+
+def _plot(results: dict[tuple[str, float], Tally], axis: str, title: str) -> Figure:
+    figure, axes = output.new_figure(size=(7, 5))
+    for name in dict.fromkeys(name for name, _ in results):
+        rows = [(snr, t.ber, *t.ber_interval()) for (n, snr), t in results.items() if n == name]
+        snr, ber, low, high = np.transpose(rows)
+        seen = ber > 0
+        bars = axes.errorbar(
+            snr[seen], ber[seen], [(ber - low)[seen], (high - ber)[seen]],
+            marker="o", markersize=4, capsize=3, label=output.plain(name),
+        )  # fmt: skip
+        axes.plot(snr[~seen], high[~seen], "v", color=bars[0].get_color(), fillstyle="none")
+    axes.set(yscale="log", xlabel=axis, title=title)
+    axes.set_ylabel(
+        "Bit error rate, with 95% interval (\N{WHITE DOWN-POINTING TRIANGLE} upper bound)"
+    )
+    axes.grid(which="both", alpha=0.25)
+    axes.legend(loc="lower left")
+    return figure

@@ -1,0 +1,117 @@
+import signal
+import socket
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.special import erfc
+
+import lerbf
+from commands import command, read_csv  # noqa: F401
+from lerbf.testbed import sweep_receivers, workers
+from lerbf.testbed.sweep import Sweep
+from lerbf.testbed.sweep_link import Link
+
+LINE = "sweep rbf wiener --snr 6,10 --errors 400 --payload 500 --seed -3"
+RBF = {"rbf": partial(sweep_receivers.trained, lerbf.RbfEqualizer)}
+
+
+def test_a_flat_channel_agrees_with_theory(command):
+    command("sweep wiener --channel flat --constellation qpsk --snr-kind ebn0 --snr -2:6:4")
+    rows = read_csv("lerbf-sweep.csv")
+    assert [row["ebn0_db"] for row in rows] == ["-2", "2", "6"]
+    for row in rows:
+        theory = erfc(10 ** (float(row["ebn0_db"]) / 20)) / 2
+        assert float(row["ber"]) == pytest.approx(theory, rel=4 / int(row["bit_errors"]) ** 0.5)
+        assert float(row["ber_low"]) < float(row["ber"]) < float(row["ber_high"])
+        assert int(row["bit_errors"]) >= 200
+    assert sorted(path.suffix for path in Path().iterdir()) == [".csv", ".png"]
+
+
+def test_every_receiver_is_aligned_with_what_was_sent(command):
+    names = "linear rbf sequence stock stock:num_feedback=2"
+    link = "--channel 1,0.3j --constellation qpsk --training 600 --payload 300 --snr 25"
+    command(f"sweep {names} bayesian {link} --max-bits 1 -o a.csv")
+    command(f"sweep {names} {link} --max-bits 1 --sps 2 --clock-offset 20 -o b.csv")
+    for row in read_csv("a.csv") + read_csv("b.csv"):
+        assert (row["bit_errors"], row["bits"]) == ("0", "9600"), row
+        assert 0 < float(row["ber_high"]) < 1e-3
+
+
+def test_a_dead_receiver_reads_as_dead():
+    tally = Link(payload=500).run_batch(lambda *_: lambda samples, start: np.zeros(3), 20, 0)
+    assert tally.bits == 8000
+    assert 0.45 < tally.ber < 0.55
+
+
+def test_the_result_is_the_same_on_any_workers(command):
+    from distributed import LocalCluster
+
+    command(f"{LINE} --workers 1 -o one.csv")
+    command(f"{LINE} --workers 5 -o five.csv")
+    local = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
+        command(f"{LINE} --scheduler {cluster.scheduler_address} -o dask.csv")
+    assert read_csv("one.csv") == read_csv("five.csv") == read_csv("dask.csv")
+
+
+def test_finished_batches_are_not_run_again(tmp_path):
+    make = partial(Sweep, Link(payload=300), RBF, [7], journal=tmp_path / "journal")
+    with workers.local_workers(1) as pool:
+        make(errors=300).run(pool)
+        with (tmp_path / "journal").open("a") as file:
+            file.write('\n["rbf", 7.0, 9, [12')
+        resumed, fresh = make(errors=2000), make(errors=2000, journal=None)
+        assert resumed.results["rbf", 7].bit_errors >= 300
+        resumed.run(pool)
+        fresh.run(pool)
+    assert resumed.results == fresh.results == make(errors=2000).results
+
+
+def test_ctrl_c_is_clean_and_the_sweep_resumes(command):
+    line = "sweep rbf --snr 8 --payload 500 --errors"
+    arguments = [sys.executable, "-m", "lerbf", *line.split(), "1e9", "--max-bits", "1e12"]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not list(Path().glob("*.resume")):
+            time.sleep(0.02)
+        process.send_signal(signal.SIGINT)
+        error = process.communicate(timeout=30)[1]
+    assert process.returncode == 130
+    assert "resume" in error
+    assert "Traceback" not in error
+    assert [path.suffix for path in Path().iterdir()] == [".resume"]
+    command(f"{line} 3000")
+    command(f"{line} 3000 -o fresh.csv")
+    assert read_csv("lerbf-sweep.csv") == read_csv("fresh.csv")
+    assert not list(Path().glob("*.resume"))
+
+
+def test_a_scheduler_that_cannot_be_reached(command, monkeypatch):
+    monkeypatch.setattr(workers, "PATIENCE", 0.3)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        assert "cannot reach" in command(f"{LINE} --scheduler {address}", fails=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("viterbi", "receiver must be one of"),
+        ("rbf:colour=red", "colour"),
+        ("rbf --channel proakis_z", "proakis_a"),
+        ("rbf --snr 9:3", "--snr"),
+        ("rbf --snr 0:1e9:1e-9", "--snr"),
+        ("rbf --training 4", "too few"),
+        ("rbf --workers 0", "workers"),
+        ("rbf --plot a.doc", "png"),
+        ("wiener --sps 2", "one sample a symbol"),
+        ("bayesian --channel proakis_a", "states"),
+    ],
+)
+def test_bad_input_is_one_line(command, options, cause):
+    assert cause in command(f"sweep {options}", fails=True)
