@@ -42,12 +42,56 @@ parameters:
   dtype: int
   default: 1
   hide: ${ 'part' if soft_output else 'all' }
+- id: num_taps
+  label: Num. Taps
+  category: Advanced
+  dtype: raw
+  default: None
+  hide: ${ 'part' if num_taps is None else 'none' }
+- id: num_feedback
+  label: Num. Feedback
+  category: Advanced
+  dtype: raw
+  default: None
+  hide: ${ 'part' if num_feedback is None else 'none' }
+- id: delay
+  label: Decision Delay
+  category: Advanced
+  dtype: raw
+  default: None
+  hide: ${ 'part' if delay is None else 'none' }
+- id: num_centers
+  label: Num. Centers
+  category: Advanced
+  dtype: raw
+  default: None
+  hide: ${ 'part' if num_centers is None else 'none' }
+- id: start
+  label: Start
+  category: Advanced
+  dtype: enum
+  options: [fitted, paper]
+  option_labels: [Fitted to the preamble, On the first samples]
+  hide: part
+- id: rule
+  label: Rule
+  category: Advanced
+  dtype: enum
+  options: [ler, lms]
+  option_labels: [LER, LMS]
+  hide: part
 - id: step
-  label: LER Step
+  label: Step
   category: Advanced
   dtype: raw
   default: None
   hide: part
+- id: decay
+  label: Step Decay
+  category: Advanced
+  dtype: raw
+  default: None
+  hide: ${ 'part' if decay is None else 'none' }
 - id: rho
   label: LER Rho
   category: Advanced
@@ -84,6 +128,13 @@ asserts:
 - ${ 1 <= sps <= 8 }
 - ${ payload_length is None or payload_length >= 1 }
 - ${ 1 <= bits_per_symbol <= 6 }
+- ${ num_taps is None or 1 <= num_taps <= 32 * max(sps, 2) }
+- ${ num_feedback is None or 0 <= num_feedback <= 32 }
+- ${ delay is None or 0 <= delay <= 48 }
+- ${ num_centers is None or 2 <= num_centers <= 1024 }
+- ${ step is None or 0 <= step <= 10 }
+- ${ decay is None or 0 <= decay <= 1 }
+- ${ rho is None or 0.001 <= rho <= 1000 }
 - ${ status_interval >= 32 }
 
 templates:
@@ -94,7 +145,14 @@ templates:
         training_sequence=${training_sequence},
         training_start_tag=${training_start_tag},
         sps=${sps},
+        num_taps=${num_taps},
+        num_feedback=${num_feedback},
+        delay=${delay},
+        num_centers=${num_centers},
+        start="${start}",
+        rule="${rule}",
         step=${step},
+        decay=${decay},
         rho=${rho},
         payload_length=${payload_length},
         soft_output=${soft_output},
@@ -102,6 +160,9 @@ templates:
         status_interval=${status_interval})
   callbacks:
   - set_payload_length(${payload_length})
+  - set_step(${step})
+  - set_decay(${decay})
+  - set_rho(${rho})
   - set_frozen(${frozen})
 
 documentation: |-
@@ -112,6 +173,12 @@ documentation: |-
   Training Start Tag: its key. The tag may lie up to 12 symbols from the preamble's first. Every tag retrains.
   Payload Length: symbols after the preamble, after which zeros come out. None goes on until the next tag.
   Soft Output: adds a port of log-likelihood ratios, positive for a one, most significant bit first. Set Bits per Symbol to the constellation's.
+
+  Under Advanced, None means that it is worked out from the preamble. By default the centers are tied to a model of the channel. A co-channel interferer, or setting any size, the start, the rule or the decay, selects the free network of Chen, Mulgrew and Hanzo.
+  Num. Taps: the window, in input samples. Num. Feedback: past decisions whose echoes are taken out of it.
+  Decision Delay: symbols from the tag to the window's end. With it, the tag must be just where the first symbol begins to arrive.
+  Num. Centers: the most that the network may have, at least one for each point.
+  Step, Step Decay, LER Rho: symbol k has a step of Step / k^Decay, and Rho is the width of the rule's kernel.
 
   One item comes out for each symbol, 127 symbols late, with the training tag on the first training symbol.
   The command port takes the symbols reset, freeze and resume. The status port sends a dictionary at each training and every Status Interval symbols.

@@ -1,0 +1,365 @@
+// The network's recursion on a tile of 32 windows, with vectors across time.
+#if defined(LERBF_NETWORK_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LERBF_NETWORK_INL_H
+#undef LERBF_NETWORK_INL_H
+#else
+#define LERBF_NETWORK_INL_H
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "lerbf/networks.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lerbf::HWY_NAMESPACE::rbf {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Tag = hn::CappedTag<float, 16>;
+using Vec = hn::Vec<Tag>;
+constexpr Tag tag;
+constexpr std::size_t lanes = hn::MaxLanes(tag), sum_lanes = 16;
+constexpr std::size_t tile = 32, vectors = tile / lanes;
+
+constexpr std::int32_t last_decay = 1 << 14;
+constexpr float own_memory = 64, shared_memory = 16, noise_memory = 4096;
+constexpr float least_agility = 1.f / 32, own_widening = 1.f / 16, ler_gain = 256, leak = 1.f / 64;
+constexpr float least_exponent = -60, heaviest = 1e6f;
+
+#define LERBF_EACH_VECTOR(v) _Pragma("GCC unroll 4") for (std::size_t v = 0; v < vectors; ++v)
+
+// One number for each window of a tile.
+struct alignas(64) Row {
+    float at[tile];
+    Vec operator[](std::size_t v) const { return hn::Load(tag, at + v * lanes); }
+    void set(std::size_t v, Vec value) { hn::Store(value, tag, at + v * lanes); }
+};
+
+HWY_INLINE Vec all(float value) { return hn::Set(tag, value); }
+HWY_INLINE float total(Vec value) { return hn::GetLane(hn::SumOfLanes(tag, value)); }
+
+// exp(x) for x <= 0, to four parts in a million, and never below exp(least_exponent).
+HWY_INLINE Vec decayed(Vec x)
+{
+    const hn::RebindToSigned<Tag> integers;
+    const Vec log2e = all(1.44269504f), rounder = all(12582912.f);
+    x = hn::Max(x, all(least_exponent));
+    const Vec whole = hn::MulAdd(x, log2e, rounder);
+    const Vec rest = hn::MulAdd(x, log2e, rounder - whole);
+    Vec power = hn::MulAdd(rest, all(9.5828e-3f), all(5.59065e-2f));
+    for (float term : {0.24024099f, 0.69312419f, 1.f}) power = hn::MulAdd(power, rest, all(term));
+    return hn::BitCast(tag, hn::BitCast(integers, power) +
+                                hn::ShiftLeft<23>(hn::BitCast(integers, whole)));
+}
+
+class Network {
+public:
+    Record<NetworkRule> rule;
+    std::size_t inputs, dims, points;
+    std::vector<Row> z, scores;
+    Row decisions, best_scores;
+
+    explicit Network(const NetworkArrays& arrays)
+    {
+        std::tie(rule, projection, nodes, ends, anchors, modes, trend, sums) = arrays;
+        count = nodes.shape[0], dims = projection.shape[0], points = ends.size();
+        require(dims > 0 && projection.shape[1] > 0, "the projection is empty");
+        require(nodes.shape[1] == dims + 2 && anchors.shape == nodes.shape &&
+                    modes.shape[1] == count && trend.shape == std::array{modes.shape[0], dims} &&
+                    sums.shape == std::array{count, dims + 3, sum_lanes},
+                "the network's arrays do not agree in shape");
+        require(points >= 2 && ends[0] > 0 && std::size_t(ends[points - 1]) == count &&
+                    std::is_sorted(ends.data, ends.data + points, std::less_equal{}),
+                "every point needs nodes of its own");
+        require(rule->run >= 0 && rule->pending >= 0 && rule->pending < 1 << 30 &&
+                    rule->seen >= 0 && rule->seen <= last_decay,
+                "the rule's counters are out of range");
+        inputs = projection.shape[1] - 1;
+        scores.resize(points), z.resize(dims), distances.resize(count), activations.resize(count);
+        inverse_widths.resize(count), moments.resize(count * (dims + 3));
+        prepare();
+    }
+
+    // Input `w` of the tile's windows is the 32 floats from `source + offsets[w]`.
+    HWY_INLINE void evaluate(const float* source, const std::int32_t* offsets)
+    {
+        project(source, offsets);
+        measure();
+        const bool normalized = rule->normalized;
+        for (std::size_t p = 0, j = 0; p < points; ++p) {
+            Vec score[vectors];
+            LERBF_EACH_VECTOR(v) score[v] = all(0);
+            for (const std::size_t end = ends[p]; j < end; ++j) {
+                const Vec weight = all(nodes.row(j)[dims + 1]);
+                LERBF_EACH_VECTOR(v) {
+                    const Vec answer = decayed((normalized ? nearest[v] : all(0)) - distances[j][v]);
+                    activations[j].set(v, answer);
+                    score[v] = hn::MulAdd(answer, weight, score[v]);
+                }
+            }
+            LERBF_EACH_VECTOR(v) {
+                scores[p].set(v, score[v]);
+                decisions.set(v, p ? hn::IfThenElse(score[v] > best_scores[v], all(p), decisions[v]) : all(0));
+                best_scores.set(v, p ? hn::Max(best_scores[v], score[v]) : score[v]);
+            }
+        }
+    }
+
+    // Write each point's probability but for a common factor, and return that factor.
+    HWY_INLINE Vec likelihoods(std::size_t v, Row* out) const
+    {
+        Vec sum = all(0);
+        for (std::size_t p = 0; p < points; ++p) {
+            Vec score = scores[p][v];
+            if (!rule->normalized) score = decayed(all(rule->sharpness) * (score - best_scores[v]));
+            out[p].set(v, score);
+            sum = sum + score;
+        }
+        return all(1) / sum;
+    }
+
+    // Dimension `d` of z as it would be without noise, but for the factor of `likelihoods`.
+    HWY_INLINE Row expect(std::size_t d, const Row* likelihoods) const
+    {
+        Vec sum[vectors];
+        LERBF_EACH_VECTOR(v) sum[v] = all(0);
+        const auto add = [&](const Row& share, float mean) HWY_ATTR {
+            LERBF_EACH_VECTOR(v) sum[v] = hn::MulAdd(share[v], all(mean), sum[v]);
+        };
+        if (rule->normalized)
+            for (std::size_t j = 0; j < count; ++j)
+                add(activations[j], nodes.row(j)[dims + 1] * (nodes.row(j)[d] + anchors.row(j)[d]));
+        else
+            for (std::size_t p = 0; p < points; ++p) add(likelihoods[p], anchors.row(ends[p] - 1)[d]);
+        Row expected;
+        LERBF_EACH_VECTOR(v) expected.set(v, sum[v]);
+        return expected;
+    }
+
+    // Learn from the first `live` windows of the tile last evaluated.
+    HWY_INLINE void learn(const Row& labels, std::size_t live)
+    {
+        gather(weigh(labels, live), labels);
+        rule->pending += live;
+        if (rule->pending >= rule->run) update();
+    }
+
+private:
+    Span<const float, 2> projection, anchors, modes;
+    Span<float, 2> nodes, trend;
+    Span<const std::int32_t> ends;
+    Span<float, 3> sums;
+    std::size_t count;
+    float step;
+    std::vector<float> inverse_widths, moments;
+    std::vector<Row> distances, activations;
+    Row nearest;
+
+    // For each window: the pulls on its label's and its rival's nodes, and on every node.
+    struct Pulls {
+        Row rivals, on_label, on_rival, on_all;
+    };
+
+    void prepare()
+    {
+        for (std::size_t j = 0; j < count; ++j) inverse_widths[j] = 1 / nodes.row(j)[dims];
+        step = rule->step * (rule->decay ? std::pow(rule->seen + 1.f, -rule->decay) : 1);
+        if (rule->normalized) step *= ler_gain;
+    }
+
+    HWY_INLINE void project(const float* source, const std::int32_t* offsets)
+    {
+        for (std::size_t d = 0; d < dims; ++d) {
+            const float* taps = projection.row(d);
+            Vec sum[vectors];
+            LERBF_EACH_VECTOR(v) sum[v] = all(taps[inputs]);
+            for (std::size_t w = 0; w < inputs; ++w) {
+                const float* input = source + offsets[w];
+                LERBF_EACH_VECTOR(v)
+                sum[v] = hn::MulAdd(hn::LoadU(tag, input + v * lanes), all(taps[w]), sum[v]);
+            }
+            LERBF_EACH_VECTOR(v) z[d].set(v, sum[v]);
+        }
+    }
+
+    HWY_INLINE void measure()
+    {
+        Vec least[vectors];
+        LERBF_EACH_VECTOR(v) least[v] = all(3e38f);
+        for (std::size_t j = 0; j < count; ++j) {
+            const float* center = nodes.row(j);
+            Vec sum[vectors];
+            LERBF_EACH_VECTOR(v) sum[v] = all(0);
+            for (std::size_t d = 0; d < dims; ++d) LERBF_EACH_VECTOR(v) {
+                const Vec offset = z[d][v] - all(center[d]);
+                sum[v] = hn::MulAdd(offset, offset, sum[v]);
+            }
+            LERBF_EACH_VECTOR(v) {
+                const Vec distance = sum[v] * all(inverse_widths[j]);
+                distances[j].set(v, distance);
+                least[v] = hn::Min(least[v], distance);
+            }
+        }
+        LERBF_EACH_VECTOR(v) nearest.set(v, least[v]);
+    }
+
+    HWY_INLINE Pulls weigh(const Row& labels, std::size_t live)
+    {
+        const NetworkRule now = *rule.data;
+        const Vec one = all(1), reach = all(4 * dims + 16);
+        Pulls pulls;
+        Vec near_boundary = all(0);
+        LERBF_EACH_VECTOR(v) {
+            Vec own = one, rival = all(-3e38f), rivals = all(0), sum = all(0);
+            for (std::size_t p = 0; p < points; ++p) {
+                const Vec score = scores[p][v];
+                const auto is_own = labels[v] == all(p);
+                const auto is_rival = hn::AndNot(is_own, score > rival);
+                own = hn::IfThenElse(is_own, score, own);
+                rival = hn::IfThenElse(is_rival, score, rival);
+                rivals = hn::IfThenElse(is_rival, all(p), rivals);
+                sum = sum + score;
+            }
+            const Vec margin = now.normalized ? hn::Log(tag, own / rival) : own - rival;
+            const Vec counted = hn::IfThenElseZero(hn::Iota(tag, v * lanes) < all(live), one);
+            const Vec closeness = decayed(margin * margin * all(-0.5f / (now.rho * now.rho)));
+            near_boundary = hn::MulAdd(closeness, counted, near_boundary);
+            Vec force = closeness * all(0.39894228f / now.rho);
+            if (now.lms && now.normalized) {
+                const Vec output = (own - rival) / (own + rival);
+                force = (one - output) * (one - output * output) * all(0.5f);
+            } else if (now.lms) {
+                force = one - margin;
+            }
+            const Vec trust = now.normalized ? counted * reach / hn::Max(nearest[v], reach) : counted;
+            force = force * trust * all(step);
+            pulls.rivals.set(v, rivals);
+            pulls.on_label.set(v, now.normalized ? force / own : force);
+            pulls.on_rival.set(v, hn::Neg(now.normalized ? force / rival : force));
+            pulls.on_all.set(v, now.normalized ? all(now.tracking) * trust / sum : all(0));
+        }
+        rule->closeness += total(near_boundary);
+        return pulls;
+    }
+
+    HWY_INLINE void gather(const Pulls& pulls, const Row& labels)
+    {
+        for (std::size_t p = 0, j = 0; p < points; ++p) {
+            Vec taught[vectors];
+            LERBF_EACH_VECTOR(v)
+            taught[v] = hn::IfThenElse(labels[v] == all(p), pulls.on_label[v],
+                                       hn::IfThenElseZero(pulls.rivals[v] == all(p), pulls.on_rival[v]));
+            for (const std::size_t end = ends[p]; j < end; ++j) {
+                float* sum = sums.row(j);
+                const float* center = nodes.row(j);
+                Vec both[vectors];
+                LERBF_EACH_VECTOR(v) both[v] = (taught[v] + pulls.on_all[v]) * activations[j][v];
+                for (std::size_t d = 0; d < dims; ++d) {
+                    Vec offsets[vectors];
+                    LERBF_EACH_VECTOR(v) offsets[v] = z[d][v] - all(center[d]);
+                    add_products(sum + d * sum_lanes, both, offsets);
+                }
+                add_products(sum + dims * sum_lanes, both, distances[j]);
+                add_products(sum + (dims + 1) * sum_lanes, taught, activations[j]);
+                add_products(sum + (dims + 2) * sum_lanes, pulls.on_all, activations[j]);
+            }
+        }
+    }
+
+    template <class Left, class Right>
+    HWY_INLINE static void add_products(float* sum, const Left& left, const Right& right)
+    {
+        Vec value = hn::LoadU(tag, sum);
+        LERBF_EACH_VECTOR(v) value = hn::MulAdd(left[v], right[v], value);
+        hn::StoreU(value, tag, sum);
+    }
+
+    HWY_NOINLINE void update()
+    {
+        for (std::size_t k = 0; k < moments.size(); ++k) {
+            Vec sum = all(0);
+            for (std::size_t lane = 0; lane < sum_lanes; lane += lanes) {
+                sum = sum + hn::LoadU(tag, &sums[k * sum_lanes + lane]);
+                hn::StoreU(all(0), tag, &sums[k * sum_lanes + lane]);
+            }
+            moments[k] = total(sum);
+        }
+        rule->normalized ? follow_natural_gradient() : follow_gradient();
+        const float lightest = rule->normalized ? 1 / heaviest : -heaviest;
+        for (std::size_t j = 0; j < count; ++j) {
+            float &width = nodes.row(j)[dims], &weight = nodes.row(j)[dims + 1];
+            width = clip(width, rule->narrowest, rule->narrowest * heaviest * heaviest);
+            weight = clip(weight, lightest, heaviest);
+        }
+        rule->seen = std::min(rule->seen + rule->pending, last_decay);
+        rule->pending = 0;
+        prepare();
+    }
+
+    static float clip(float value, float low, float high) { return std::min(std::max(value, low), high); }
+
+    void follow_gradient()
+    {
+        for (std::size_t j = 0; j < count; ++j) {
+            float *node = nodes.row(j), &width = node[dims], &weight = node[dims + 1];
+            const float *moment = &moments[j * (dims + 3)], gain = weight / width;
+            for (std::size_t d = 0; d < dims; ++d) node[d] += 2 * gain * moment[d];
+            width += clip(gain * moment[dims], -width / 2, width);
+            weight += moment[dims + 1];
+        }
+    }
+
+    // Leaves each node's pull and widening in its moments.
+    void follow_natural_gradient()
+    {
+        const std::size_t stride = dims + 3;
+        const float half = dims / 2.f, agility = rule->agility;
+        float most_owned = 0, all_owned = 0, spreads = 0;
+        for (std::size_t j = 0; j < count; ++j) {
+            float *node = nodes.row(j), *moment = &moments[j * stride];
+            const float *anchor = anchors.row(j), weight = node[dims + 1];
+            const float taught = weight * moment[dims + 1], owned = weight * moment[dims + 2];
+            const float rate = agility / (owned + own_memory);
+            for (std::size_t d = 0; d < dims; ++d) {
+                moment[d] = weight * moment[d] - owned * anchor[d];
+                node[d] += rate * moment[d];
+            }
+            const float spread = (weight * moment[dims] - half * taught - owned * anchor[dims]) / half;
+            const float growth = rate * (taught + leak * owned * (anchor[dims + 1] / weight - 1));
+            moment[dims] = own_widening * rate * spread;
+            node[dims + 1] *= 1 + clip(growth - half * moment[dims], -0.25f, 0.25f);
+            most_owned = std::max(most_owned, owned);
+            all_owned += owned, spreads += spread;
+        }
+        const float common = rule->tracking * spreads / (all_owned + noise_memory);
+        for (std::size_t j = 0; j < count; ++j)
+            nodes.row(j)[dims] *= 1 + clip(moments[j * stride + dims] + common, -0.25f, 0.25f);
+        if (modes.size()) move_together(most_owned + shared_memory * modes.shape[0] / count);
+    }
+
+    void move_together(float memory)
+    {
+        const float rate = rule->agility / memory;
+        float agreement = 0, present = 0, past = 0;
+        for (std::size_t m = 0; m < modes.shape[0]; ++m)
+            for (std::size_t d = 0; d < dims; ++d) {
+                const float* mode = modes.row(m);
+                float pull = 0, &last = trend.row(m)[d];
+                for (std::size_t j = 0; j < count; ++j) pull += mode[j] * moments[j * (dims + 3) + d];
+                for (std::size_t j = 0; j < count; ++j) nodes.row(j)[d] += rate * pull * mode[j];
+                agreement += pull * last, present += pull * pull, past += last * last;
+                last = pull;
+            }
+        const float cosine = agreement / (std::sqrt(present) * std::sqrt(past) + 1e-30f);
+        rule->agility = clip(rule->agility * (0.85f + std::max(cosine, -0.5f)), least_agility, 1);
+    }
+};
+
+} // namespace lerbf::HWY_NAMESPACE::rbf
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,113 @@
+"""The fitted start: a normalized network with its centers on the states of a model."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lerbf import checks
+from lerbf.kernels.network import LEAST_AGILITY, WEIGHT, WIDTH, run_network
+from lerbf.receivers.constellation import Constellation
+from lerbf.receivers.known_channel import squared_distances
+from lerbf.receivers.network.mixture import fit_windows
+from lerbf.receivers.network.model import States, WindowModel, place_states
+from lerbf.receivers.network.rbf import MAX_CENTERS, RbfNetwork
+
+DEFAULT_CENTERS = 256
+_TRACKING_STEP = 0.02
+_LEAST_RHO = 2.5  # nats
+_SIMULATED, _REFINING_STEPS = 8192, np.geomspace(0.04, 0.01, 12)
+
+
+def fitted_start(
+    windows: ArrayLike,
+    symbols: ArrayLike,
+    num_centers: int | None = None,
+    constellation: Any = (-1, 1),
+    **settings: Any,
+) -> RbfNetwork:
+    """A normalized network with a center at each state that the training data reveal.
+
+    `symbols` has a row for each window: the wanted symbol, then any other known ones that reach it.
+    Least squares finds their part, and a symmetric Gaussian mixture finds interferers in the rest.
+    """
+    points, rows = Constellation(constellation), checks.finite_array("windows", windows, (2,))
+    known = checks.finite_array("symbols", symbols, (1, 2))
+    if len(known) != len(rows) or len(rows) < 8 + 2 * known[:1].size:
+        raise ValueError("symbols must have a row for each window, and enough of them to fit")
+    points.indices_of("symbols", known)
+    if num_centers is not None:
+        num_centers = checks.integer("num_centers", num_centers, len(points), MAX_CENTERS)
+    model = fit_windows(rows, known.reshape(len(rows), -1), points.points)
+    network = network_for(model, points, num_centers)
+    network.is_complex = np.iscomplexobj(rows) or points.is_complex
+    network.tune(**settings)
+    return network
+
+
+def network_for(
+    model: WindowModel,
+    points: Constellation,
+    num_centers: int | None,
+    budget: int = DEFAULT_CENTERS,
+) -> RbfNetwork:
+    """The Bayesian receiver for a model, cut down to `num_centers`, or else within the `budget`."""
+    enough, most = (num_centers, 2 * num_centers) if num_centers else (budget, budget)
+    states = place_states(model, enough, most)
+    gaps = squared_distances(states.centers, states.centers)
+    clearances = np.where(states.labels[:, None] != states.labels, gaps, np.inf).min(1)
+    states, weights = _merge_pairs(states, gaps, clearances, len(gaps) - enough)
+    rho = max(clearances.min() / 8, _LEAST_RHO)  # a quarter of the least margin without noise
+    network = RbfNetwork(
+        states.centers, weights, 2, points, states.labels, decay=0, rho=rho, normalized=True
+    )
+    if num_centers:
+        _refine(network, *model.draw(_SIMULATED, states.projection))
+    patterns = np.column_stack([states.symbols, np.ones(len(weights))])
+    _, strengths, modes = np.linalg.svd(patterns.T, full_matrices=False)
+    network.modes = np.ascontiguousarray(modes[strengths > 1e-6 * strengths[0]], np.float32)
+    network.trend = np.zeros((len(network.modes), len(states.projection)), np.float32)
+    network.projection = np.ascontiguousarray(states.projection, np.float32)
+    network.tune(step=_TRACKING_STEP)
+    return network
+
+
+def _merge_pairs(
+    states: States, gaps: np.ndarray, clearances: np.ndarray, excess: int
+) -> tuple[States, np.ndarray]:
+    """Merge `excess` pairs that are close, and far from the boundary. Return the weights too."""
+    weights = np.ones(len(gaps))
+    if excess <= 0:
+        return states, weights
+    costs = gaps / (clearances[:, None] + clearances + 1e-9)
+    costs[(states.labels[:, None] != states.labels) | np.eye(len(gaps), dtype=bool)] = np.inf
+    ends = np.bincount(states.labels).cumsum()
+    for end in np.resize(ends, excess):  # each point in turn
+        first = end - ends[0]
+        row, dropped = divmod(int(costs[first:end].argmin()), len(costs))
+        kept = first + row
+        pair = [kept, dropped]
+        for table in (states.centers, states.symbols):
+            table[kept] = table[pair].mean(0)
+        weights[kept], weights[dropped] = 2, 0
+        costs[pair] = costs[:, pair] = np.inf
+    left = weights > 0
+    return States(states.projection, *(table[left] for table in states[1:])), weights[left]
+
+
+def _refine(network: RbfNetwork, windows: np.ndarray, labels: np.ndarray) -> None:
+    """Run LER on simulated windows, then anchor each node where that has left it."""
+    rows, labels = windows.astype(np.float32), labels.astype(np.int32)
+    scores, rule = np.empty((len(rows), len(network.ends)), np.float32), network.rule
+    rule["tracking"], rule["run"] = 0, 256
+    for rule["step"] in _REFINING_STEPS:
+        run_network(network.arrays, rows, labels, scores)
+    rule["tracking"], rule["step"], rule["run"] = 1, 0, len(rows) + 1
+    run_network(network.arrays, rows, labels, scores)
+    moments = network.sums.sum(2)
+    network.anchors[:, :WEIGHT] = moments[:, :WIDTH] / (moments[:, -1:] + 1e-30)
+    network.anchors[:, WEIGHT] = network.nodes[:, WEIGHT]
+    rule["agility"] = LEAST_AGILITY  # there is no error of the fit that tracking could undo
+    network.sums[:] = rule["pending"] = rule["seen"] = rule["closeness"] = 0

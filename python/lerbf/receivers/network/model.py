@@ -1,0 +1,110 @@
+"""What a window is made of, and which of its states deserve a center."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+BINARY = np.array([-1.0, 1.0])
+_NOISE_FLOOR = 1e-4  # of the wanted symbol's energy: narrower centers would gain nothing
+_HARMLESS = 0.1  # of the noise: a symbol that adds less is not worth more centers
+_INDIRECT = 0.25  # how much it counts to blur a chosen symbol, which itself blurs the wanted one
+_FULL_DIMENSIONS = 12  # up to here a window is kept whole, so the centers can follow any drift
+
+
+@dataclass
+class WindowModel:
+    """window = offset + sum over i of symbol[i] @ columns[i] + fed back @ feedback + noise.
+
+    All of it is real: a complex sample or symbol is a pair. The symbols are independent, each a row
+    of its alphabet, and the first is the one wanted.
+    """
+
+    offset: np.ndarray  # (W,)
+    columns: np.ndarray  # (symbols, parts, W)
+    alphabets: list[np.ndarray]  # each (points, parts)
+    feedback: np.ndarray  # (reals fed back, W)
+    covariance: np.ndarray  # (W, W), of the noise
+
+    def draw(self, count: int, projection: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Simulate projected windows, with the index of the wanted symbol in each."""
+        rng, linear = np.random.default_rng(0), projection[:, : len(self.offset)]
+        spread = np.linalg.cholesky(
+            linear @ self.covariance @ linear.T + 1e-9 * np.eye(len(linear))
+        )
+        windows = rng.standard_normal((count, len(linear))) @ spread.T
+        windows += linear @ self.offset + projection[:, -1]
+        for columns, alphabet in zip(self.columns[::-1], self.alphabets[::-1], strict=True):
+            picks = rng.integers(len(alphabet), size=count)
+            windows += (alphabet @ columns @ linear.T).take(picks, 0)
+        return windows, picks
+
+
+class States(NamedTuple):
+    """Where `projection @ [window, fed back, 1]` clusters. About each, it has unit covariance."""
+
+    projection: np.ndarray
+    centers: np.ndarray
+    labels: np.ndarray  # the index of the wanted symbol
+    symbols: np.ndarray  # the parts of all the symbols that make each state
+
+
+def real_columns(columns: np.ndarray, parts: int) -> np.ndarray:
+    """Rows that symbols multiply, as (symbols, parts, reals) for the symbols' parts to multiply."""
+    if parts == 1:
+        return columns.real[:, None]
+    return np.ascontiguousarray(np.stack([columns, 1j * columns], 1)).view(float)
+
+
+def real_alphabet(points: np.ndarray, parts: int) -> np.ndarray:
+    return np.column_stack([points.real, points.imag])[:, :parts]
+
+
+def place_states(model: WindowModel, enough: int, most: int) -> States:
+    """Enumerate the symbols that disturb most, until there are `enough` states, or at `most`.
+
+    The other symbols count as noise. With none enumerated, this is the linear MMSE receiver.
+    """
+    means = np.array([alphabet.mean(0) for alphabet in model.alphabets])
+    alphabets = [alphabet - mean for alphabet, mean in zip(model.alphabets, means, strict=True)]
+    powers, axes = np.linalg.eigh([part.T @ part / len(part) for part in alphabets])
+    factors = (axes * np.sqrt(powers.clip(0))[:, None]).transpose(0, 2, 1) @ model.columns
+    size = len(model.offset)
+    noise = model.covariance + _NOISE_FLOOR * np.sum(factors[0] ** 2) * np.eye(size)
+    chosen = _choose_symbols(factors, noise, [len(part) for part in alphabets], enough, most)
+
+    ignored = np.delete(factors, chosen, 0).reshape(-1, size)
+    linear = np.linalg.inv(np.linalg.cholesky(noise + ignored.T @ ignored))
+    if size > _FULL_DIMENSIONS:
+        _, strengths, basis = np.linalg.svd(factors[chosen].reshape(-1, size) @ linear.T, False)
+        linear = basis[strengths > 1e-6 * strengths[0]] @ linear
+    picks = np.indices([len(alphabets[i]) for i in chosen]).reshape(len(chosen), -1)
+    symbols = np.hstack([alphabets[i][row] for i, row in zip(chosen, picks, strict=True)])
+    middle = model.offset + means.ravel() @ model.columns.reshape(-1, size)
+    projection = linear @ np.column_stack([np.eye(size), -model.feedback.T, -middle])
+    centers = symbols @ model.columns[chosen].reshape(-1, size) @ linear.T
+    return States(projection, centers, picks[0], symbols)
+
+
+def _choose_symbols(
+    factors: np.ndarray, noise: np.ndarray, sizes: list[int], enough: int, most: int
+) -> list[int]:
+    """One by one, whichever symbol overlaps most with the wanted one and those chosen."""
+    count, parts, size = factors.shape
+    flat = factors.reshape(-1, size)
+    gram = (flat @ np.linalg.solve(noise, flat.T)).reshape(count, parts, count, parts)
+    energies = np.einsum("ipip->i", gram)
+    # In noise variances, what each symbol (columns) adds along the direction of each other (rows).
+    overlaps = (gram**2).sum((1, 3)) / (energies[:, None] + 1)
+    chosen, states, harm = [0], sizes[0], overlaps[0].copy()
+    while states < enough:
+        harm[chosen] = harm[states * np.array(sizes) > most] = 0
+        best = int(harm.argmax())
+        if harm[best] < _HARMLESS:
+            break
+        chosen.append(best)
+        states *= sizes[best]
+        harm += _INDIRECT * min(overlaps[0, best] / energies[0] * 8, 1) * overlaps[best]
+    return chosen

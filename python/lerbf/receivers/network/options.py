@@ -1,0 +1,49 @@
+"""What users may fix of a window detector. The rest is worked out from the preamble."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from lerbf import checks
+from lerbf.receivers.constellation import Constellation
+from lerbf.receivers.network.rbf import MAX_CENTERS, checked_settings
+from lerbf.storage import Part
+
+STARTS = ("fitted", "paper")
+
+
+class NetworkOptions(Part):
+    """The size and start of a network, and in `settings` those of its rule that were given."""
+
+    def __init__(
+        self,
+        constellation: Constellation,
+        training: np.ndarray,
+        num_centers: int | None = None,
+        start: str = "fitted",
+        rule: str = "ler",
+        step: float | None = None,
+        decay: float | None = None,
+        rho: float | None = None,
+    ) -> None:
+        self.num_centers = optional("num_centers", num_centers, len(constellation), MAX_CENTERS)
+        self.start = checks.choice("start", start, STARTS)
+        self.settings: dict[str, Any] = checked_settings(rule, step, decay, rho)
+        if self.start == "paper" and 0 < len(np.unique(training)) < len(constellation):
+            raise ValueError('start="paper" needs every point to be in training_sequence')
+
+    @property
+    def are_defaults(self) -> bool:
+        """But for `step` and `rho`, which a network that is tied to the channel has too."""
+        is_ler = self.settings["rule"] == "ler" and "decay" not in self.settings
+        return is_ler and self.start == "fitted" and self.num_centers is None
+
+    def tune(self, settings: dict[str, Any]) -> None:
+        """Change these settings. None goes back to the default."""
+        self.settings = {"rule": "ler", **checked_settings(**{**self.settings, **settings})}
+
+
+def optional(name: str, value: int | None, low: int, high: int) -> int | None:
+    return None if value is None else checks.integer(name, value, low, high)
