@@ -113,22 +113,27 @@ HWY_INLINE Event watch(State& state, T* targets, T* outputs)
 {
     const hn::ScalableTag<float> d;
     auto errors = hn::Zero(d), powers = errors;
+    std::size_t usable = 0;
     for (std::size_t i = 0; i < batch * parts<T>; i += hn::Lanes(d)) {
         const auto target = hn::LoadU(d, floats(targets) + i);
         const auto error = target - hn::LoadU(d, floats(outputs) + i);
         errors = errors + hn::IfThenElseZero(target == target, error * error);
         powers = powers + hn::IfThenElseZero(target == target, target * target);
+        usable += hn::CountTrue(d, target == target);
     }
     const float error = sum(d, errors);
     state.peak = std::max<double>(state.peak, sum(d, powers));
     if (!(error <= (state.learning ? 100 * state.peak : FLT_MAX))) return Event::diverged;
-    if (!state.armed || error == 0) return Event::none;
-    const double level = std::log(error), share = 1.0 / ++state.batches;
+    if (!usable) return Event::none;
+    const double level = std::log(error * parts<T> / usable + 1e-30f), share = 1.0 / ++state.batches;
+    const double spread = std::max(state.spread, 0.2);
+    state.spread = spread + (std::min(std::abs(level - state.fast), 3 * spread) - spread) / 64;
     state.fast += (level - state.fast) * std::max(share, 1.0 / 4);
     state.medium += (level - state.medium) * std::max(share, 1.0 / 64);
     state.slow += (level - state.slow) * std::max(share, 1.0 / 512);
-    const bool changed = std::abs(state.fast - state.medium) > 0.8 || std::abs(state.medium - state.slow) > 0.15;
-    return changed ? Event::changed : Event::none;
+    const bool changed = std::abs(state.fast - state.medium) > 3.5 * spread ||
+                         std::abs(state.medium - state.slow) > 0.65 * spread;
+    return state.armed && changed ? Event::changed : Event::none;
 }
 
 template <class Recursion, class T>

@@ -25,7 +25,7 @@ Event = IntEnum("Event", "NONE CHANGED DIVERGED", start=0)
 
 _WHOLE = "recursion rule event num_feedback count age learning armed batches"
 _REAL = """step slope headroom regularization floor adaptation search_time search_gain
-           forgetting last_rate last_denominator peak fast medium slow deviation"""
+           forgetting last_rate last_denominator deviation peak fast medium slow spread"""
 STATE = np.dtype(
     [(name, "i8") for name in _WHOLE.split()]
     + [(name, "f8") for name in _REAL.split()]
@@ -108,6 +108,7 @@ class _Neuron(SimpleNamespace):
     last_denominator: float
     last_rate: float
     peak: float
+    spread: float
 
     def __init__(self, *arrays: np.ndarray) -> None:
         self.tape, self.offsets, self.weights, self.memory, state = arrays
@@ -225,12 +226,15 @@ class _Neuron(SimpleNamespace):
         self.peak = max(self.peak, float((abs(targets[usable]) ** 2).sum()))
         if not math.isfinite(error) or (self.learning and error > 100 * self.peak):
             return Event.DIVERGED
-        if not self.armed or error == 0:
+        if not usable.any():
             return Event.NONE
         self.batches += 1
-        level, share = math.log(error), 1 / self.batches
+        level, share = math.log(error / usable.sum() + 1e-30), 1 / self.batches
+        # The level wanders by 0.2 for Gaussian errors. Heavier tails must not pass for changes.
+        spread = max(self.spread, 0.2)
+        self.spread = spread + (min(abs(level - self.fast), 3 * spread) - spread) / 64
         self.fast += (level - self.fast) * max(share, 1 / 4)
         self.medium += (level - self.medium) * max(share, 1 / 64)
         self.slow += (level - self.slow) * max(share, 1 / 512)
-        changed = abs(self.fast - self.medium) > 0.8 or abs(self.medium - self.slow) > 0.15
-        return Event.CHANGED if changed else Event.NONE
+        change = max(abs(self.fast - self.medium) / 3.5, abs(self.medium - self.slow) / 0.65)
+        return Event.CHANGED if self.armed and change > spread else Event.NONE

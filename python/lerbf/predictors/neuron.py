@@ -13,7 +13,7 @@ from lerbf import checks
 from lerbf.kernels.neuron import OUTPUT_ROW, Event, adapt_neuron
 from lerbf.predictors.refit import MAX_REFIT_TERMS, Schedule, best_fit
 from lerbf.predictors.rules import ALGORITHMS, Learner
-from lerbf.predictors.scale import SURGE_SPAN, Scale
+from lerbf.predictors.scale import FAR_FALL, SURGE_SPAN, Scale
 from lerbf.predictors.tape import Tape
 from lerbf.predictors.terms import Terms
 from lerbf.storage import Saveable
@@ -113,12 +113,12 @@ class AdaptiveNeuron(Saveable):
         terms, learner = self._terms, self._learner
         self.divergences = 0
         self._weights = self._initial_weights.copy()
-        self._schedule = Schedule(terms.count, learner.refit)
+        self._schedule = Schedule(terms, learner.refit)
         scales = [self._new_scale(is_target=True)]
         if self.num_signals == 2:
             scales.insert(0, self._new_scale(is_target=False))
         self._tape = Tape(terms, scales, self._schedule.window, self.dtype)
-        learner.state["count"] = 0
+        learner.state["count"] = learner.state["batches"] = learner.state["spread"] = 0
         self._adopt_scale()
         self._note_change()
 
@@ -223,7 +223,7 @@ class AdaptiveNeuron(Saveable):
         tape, learner, schedule = self._tape, self._learner, self._schedule
         span = min(self.count, schedule.window)
         if not self.frozen:
-            units, least_fall = self._units(), 2 if schedule.credit > 0 else 1e4
+            units, least_fall = self._units(), 2 if schedule.credit > 0 else FAR_FALL
             pairs = zip(tape.scales, tape.recent(span), strict=True)
             moved = sum(
                 scale.follow(samples, schedule.interval, least_fall) for scale, samples in pairs

@@ -9,20 +9,21 @@ import numpy as np
 
 from lerbf.kernels.neuron import OUTPUT_ROW, TARGET_ROW, correlate_terms
 from lerbf.predictors.tape import Tape
-from lerbf.predictors.terms import NET_ROW
+from lerbf.predictors.terms import NET_ROW, Terms
 from lerbf.storage import Part
 
-MAX_REFIT_TERMS = 520
+MAX_REFIT_TERMS = 1100
 _FULL_CREDIT = 64
 
 
 class Schedule(Part):
     """Reviews come at doubling intervals after each change, rationed to bound their cost."""
 
-    def __init__(self, num_terms: int, refits: bool) -> None:
-        self.window = max(4096, 32 * num_terms) if refits else 4096
-        self.shortest = max(32, num_terms) if refits else 32
-        self.price = 32768 * (max(1, num_terms // 32) if refits else 1)  # samples for one review
+    def __init__(self, terms: Terms, refits: bool) -> None:
+        fitted = terms.count * refits
+        self.window, self.shortest = max(4096, 32 * fitted), max(32, fitted)
+        # The samples that pay for one review.
+        self.price = 32768 * max(1, fitted // 32) * max(1, terms.num_rows * refits // 16)
         self.credit, self.paid_until = float(_FULL_CREDIT), 0
         self.restart(0)
 
@@ -55,7 +56,7 @@ def best_fit(
 ) -> Fit | None:
     """Fit to a long past and to shorter ones, and keep the fit that does best on the last samples.
 
-    Weights that feed back are left at zero. There is no fit where too many samples are damaged.
+    Weights that feed back are left at zero. There is no fit to silence or to damaged samples.
     """
     span, end = min(count, schedule.window), tape.column
     held_out = min(schedule.interval // 2, schedule.window // 4)
@@ -65,7 +66,7 @@ def best_fit(
         made = _invert_activation(tape.rows[OUTPUT_ROW, split:end], slope, headroom)
         misses = nets[-held_out:] - made
     misses = misses[np.isfinite(misses)].astype(complex)
-    if len(misses) < 8:
+    if len(misses) < 8 or (nets[-held_out:] == nets[-1]).all():
         return None
     tape.rows[NET_ROW, end - span : end] = nets
 

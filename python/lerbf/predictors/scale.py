@@ -9,6 +9,7 @@ from lerbf.storage import Part
 
 SPIKE = 32.0  # deviations
 SURGE, SURGE_SPAN = 4, 64  # so many spikes within so many samples are a new level
+FAR_FALL = 1e4  # a fall in level that float32 could not follow without a new scale
 _SMALLEST, _LARGEST = 1e-30, 1e37  # deviations whose inverses are safe in float32
 
 
@@ -57,8 +58,8 @@ class Scale(Part):
     def follow(self, samples: np.ndarray, latest: int, least_fall: float) -> bool:
         """Move to the level of `samples` if that is far off, and say whether it was.
 
-        The deviation rises with the `latest` of them, but falls only with all, and by no less than
-        the factor `least_fall`.
+        The deviation rises with the `latest` of them. It falls by no less than the factor
+        `least_fall`, and only with all of them, unless the latest are a world apart.
         """
         if not self.automatic:
             return False
@@ -66,8 +67,11 @@ class Scale(Part):
         if len(samples) < 2:
             return False
         samples = samples.astype(np.promote_types(samples.dtype, float))
+        if latest >= 128 and 0 < samples[-latest:].std() < self.deviation / FAR_FALL:
+            samples = samples[-latest:]
         mean = samples.mean()
-        powers = (lambda centered: (centered * centered.conj()).real)(samples - mean)
+        centered = samples - mean
+        powers = (centered * centered.conj()).real
         # The last term keeps sparse pulses from being taken for spikes.
         power = max(powers.mean(), powers[-latest:].mean(), powers.max() * 4 / SPIKE**2)
         deviation = float(max(np.sqrt(power), 1e-6 * abs(mean)))
