@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from lerbf import checks
 from lerbf.kernels.neuron import OUTPUT_ROW, Event, adapt_neuron
-from lerbf.predictors.refit import MAX_REFIT_TERMS, Schedule, best_fit
+from lerbf.predictors.refit import MAX_REFIT_TERMS, Refitter, Schedule
 from lerbf.predictors.rules import ALGORITHMS, Learner
 from lerbf.predictors.scale import FAR_FALL, SURGE_SPAN, Scale
 from lerbf.predictors.tape import Tape
@@ -207,6 +207,7 @@ class AdaptiveNeuron(Saveable):
         tape, learner, target = self._tape, self._learner, self._tape.scales[-1]
         learner.state["offset"], learner.state["deviation"] = target.offset, target.deviation
         learner.start_afresh()
+        self._refitter = Refitter()
         tape.rebuild()
         tape.rows[OUTPUT_ROW] = 0
         if old_units is not None:
@@ -241,8 +242,8 @@ class AdaptiveNeuron(Saveable):
     def _refit(self) -> None:
         learner = self._learner
         slope, headroom = float(learner.state["slope"]), float(learner.state["headroom"])
-        if fit := best_fit(self._tape, self._schedule, self.count, slope, headroom):
+        if fit := self._refitter.fit(self._tape, self._schedule, self.count, slope, headroom):
             if fit.better:
                 self._weights[:] = fit.weights
                 learner.drop_last_update()
-            learner.change_pace(0.5 if fit.better and fit.is_longest else 2)
+            learner.change_pace(0.5 if fit.better and fit.is_steady else 2)

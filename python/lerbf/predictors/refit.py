@@ -48,49 +48,66 @@ class Fit(NamedTuple):
 
     weights: np.ndarray
     better: bool
-    is_longest: bool
+    is_steady: bool
 
 
-def best_fit(
-    tape: Tape, schedule: Schedule, count: int, slope: float, headroom: float
-) -> Fit | None:
-    """Fit to a long past and to shorter ones, and keep the fit that does best on the last samples.
+class Refitter(Part):
+    """Fits pasts of several lengths, and keeps the fit that does best on the latest samples.
 
-    Weights that feed back are left at zero. There is no fit to silence or to damaged samples.
+    The longest past is `memory`: the correlations of `remembered` samples from earlier reviews.
     """
-    span, end = min(count, schedule.window), tape.column
-    held_out = min(schedule.interval // 2, schedule.window // 4)
-    split, size = end - held_out, tape.terms.count - tape.terms.num_feedback
-    with np.errstate(all="ignore"):
-        nets = _invert_activation(tape.rows[TARGET_ROW, end - span : end], slope, headroom)
-        made = _invert_activation(tape.rows[OUTPUT_ROW, split:end], slope, headroom)
-        misses = nets[-held_out:] - made
-    misses = misses[np.isfinite(misses)].astype(complex)
-    if len(misses) < 8 or (nets[-held_out:] == nets[-1]).all():
-        return None
-    tape.rows[NET_ROW, end - span : end] = nets
 
-    fresh = min(count - schedule.changed_at, span) - held_out
-    lengths = sorted({span - held_out, *(n for n in (fresh // 4, fresh) if n >= 2 * size)})
-    offsets = np.append(tape.offsets[:size], NET_ROW * tape.rows.shape[1])
-    edges = [end, split, *(split - length for length in lengths)]
-    grams = np.empty((len(edges) - 1, size + 1, size + 1), np.promote_types(nets.dtype, float))
-    for gram, (stop, start) in zip(grams, pairwise(edges), strict=True):
-        correlate_terms(tape.rows, offsets, start, stop, gram)
-    last, pasts = grams[0], grams[1:]
-    for shorter, longer in pairwise(pasts):
-        longer += shorter
+    def __init__(self) -> None:
+        self.memory: np.ndarray | float = 0.0
+        self.remembered = 0.0
 
-    # Weights of about 1 are expected on this scale, which makes the error's power the right ridge.
-    running_error = np.vdot(misses, misses).real
-    ridge = min(running_error, last[-1, -1].real) / len(misses)
-    trials = np.append(_solve(pasts, ridge), np.full((len(pasts), 1), -1), axis=1)
-    errors = abs((trials.conj() @ last * trials).sum(1))
-    # A short fit is the likelier to have done well by luck.
-    best = int(np.argmin(errors * (1 + size / np.array(lengths)) ** 4))
-    weights = np.zeros(tape.terms.count, grams.dtype)
-    weights[:size] = _solve(pasts[best] + last, min(ridge, errors[best] / len(misses)))
-    return Fit(weights, errors[best] < running_error, lengths[best] + held_out == schedule.window)
+    def fit(
+        self, tape: Tape, schedule: Schedule, count: int, slope: float, headroom: float
+    ) -> Fit | None:
+        """There is none to silence or to damaged samples. Weights that feed back get zeros."""
+        span, end = min(count, schedule.window), tape.column
+        held_out = min(schedule.interval // 2, schedule.window // 4)
+        split, size = end - held_out, tape.terms.count - tape.terms.num_feedback
+        with np.errstate(all="ignore"):
+            nets = _invert_activation(tape.rows[TARGET_ROW, end - span : end], slope, headroom)
+            made = _invert_activation(tape.rows[OUTPUT_ROW, split:end], slope, headroom)
+            misses = nets[-held_out:] - made
+        misses = misses[np.isfinite(misses)].astype(complex)
+        if len(misses) < 8 or (nets[-held_out:] == nets[-1]).all():
+            return None
+        tape.rows[NET_ROW, end - span : end] = nets
+
+        unseen, fresh = (
+            min(n, span) - held_out for n in (schedule.interval, count - schedule.changed_at)
+        )
+        lengths = sorted({span - held_out, unseen, fresh, max(fresh // 4, min(fresh, 2 * size))})
+        offsets = np.append(tape.offsets[:size], NET_ROW * tape.rows.shape[1])
+        edges = [end, split, *(split - length for length in lengths)]
+        grams = np.empty((len(edges), size + 1, size + 1), np.promote_types(nets.dtype, float))
+        for gram, (stop, start) in zip(grams, pairwise(edges), strict=False):
+            correlate_terms(tape.rows, offsets, start, stop, gram)
+        last, pasts = grams[0], grams[1:]
+        for shorter, longer in pairwise(pasts[:-1]):
+            longer += shorter
+        pasts[-1] = self.memory + pasts[lengths.index(unseen)]
+        sizes = np.array([*lengths, self.remembered + unseen])
+
+        # Weights of about 1 are expected on this scale, which makes the error's power the ridge.
+        running_error = np.vdot(misses, misses).real
+        ridge = min(running_error, last[-1, -1].real) / len(misses)
+        trials = np.append(_solve(pasts, ridge), np.full((len(pasts), 1), -1), axis=1)
+        errors = abs((trials.conj() @ last * trials).sum(1))
+        # A short fit is the likelier to have done well by luck, and the more so with products.
+        scores = errors * (1 + size / sizes) ** 4 / sizes ** (0.2 * (tape.terms.degree > 1))
+        best = int(np.argmin(scores))
+        kept = min(1, 16 * schedule.window / sizes[best])
+        self.memory, self.remembered = (
+            kept * (pasts[best] + last),
+            float(kept * (sizes[best] + held_out)),
+        )
+        weights = np.zeros(tape.terms.count, grams.dtype)
+        weights[:size] = _solve(pasts[best] + last, min(ridge, errors[best] / len(misses)))
+        return Fit(weights, errors[best] < running_error, sizes[best] + held_out >= schedule.window)
 
 
 def _invert_activation(values: np.ndarray, slope: float, headroom: float) -> np.ndarray:

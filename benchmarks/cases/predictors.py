@@ -1,0 +1,90 @@
+"""The predictor and the adaptive filter: every rule, real and complex, at 2, 16 and 256 taps."""
+
+import functools
+import itertools
+
+import numpy as np
+from scipy import signal
+
+import lerbf
+from lerbf.predictors.rules import ALGORITHMS
+from peers import liquid_eqlms, stock_equalizer
+from timing import CHUNKS, LARGE, Case, Unavailable, array, calls, flowgraph
+
+TYPES = {"ff": np.float32, "cc": np.complex64}
+
+
+@functools.cache
+def coloured(types, length=LARGE):
+    """Noise through a resonance that moves once, so that a loop over it calls for refits."""
+    parts = np.random.default_rng(7).standard_normal((2, length))
+    drive = parts[0] if types == "ff" else parts[0] + 1j * parts[1]
+    halves = zip(([1, -1.3, 0.7], [1, 0.6, 0.5]), np.split(drive, 2), strict=True)
+    return np.concatenate([signal.lfilter([1], *half) for half in halves]).astype(TYPES[types])
+
+
+def in_array(types, taps, kind="NgdPredictor", chunk=LARGE, target=None, **options):
+    samples = coloured(types)
+    if options.get("algorithm") == "rls" and taps > 16:
+        samples = samples[:10_000]
+    inputs = [samples] if kind == "NgdPredictor" else [samples, echo_of(samples)]
+    settings = "".join(f", {name}={value}" for name, value in options.items())
+    return Case(
+        f"{kind} {types}, {taps} taps{settings}", "array", chunk=chunk, target=target,
+        ours=array(lambda: getattr(lerbf, kind)(taps, dtype=samples.dtype, **options).process, *inputs, chunk=chunk),
+        peer=liquid_eqlms(taps, samples[:100_000]), peer_name="liquid eqlms",
+    )  # fmt: skip
+
+
+def in_flowgraph(types, taps, kind, chunk):
+    samples = coloured(types)
+    inputs = [samples] if kind == "ngd_predictor" else [samples, echo_of(samples)]
+    stock = functools.partial(stock_equalizer, [-1, 1], [], taps, rule="nlms")
+    return Case(
+        f"{kind}_{types}, {taps} taps", "block", chunk=chunk, target=2 if chunk == LARGE else None,
+        ours=flowgraph(lambda: getattr(lerbf, f"{kind}_{types}")(taps), *inputs, chunk=chunk),
+        peer=flowgraph(stock, samples.astype(np.complex64), chunk=chunk), peer_name="stock NLMS",
+    )  # fmt: skip
+
+
+def echo_of(samples):
+    return 0.5 * samples - 0.2 * np.roll(samples, 1) + 0.01 * samples[::-1]
+
+
+def padasip_nlms(taps, samples):
+    def job():
+        try:
+            import padasip
+        except ImportError:
+            raise Unavailable("needs padasip") from None
+        rows = padasip.input_from_history(samples[:-1], taps)
+        nlms = padasip.filters.FilterNLMS(taps, mu=0.1, w="zeros")
+        return calls(lambda: nlms.run(samples[taps:], rows), len(rows))()
+
+    return job
+
+
+def cases():
+    for types, taps in itertools.product(TYPES, (2, 16, 256)):
+        for chunk in CHUNKS:
+            for kind in ("NgdPredictor", "NgdFilter"):
+                yield in_array(types, taps, kind, chunk, target=2 if chunk == LARGE else None)
+            for kind in ("ngd_predictor", "ngd_filter"):
+                yield in_flowgraph(types, taps, kind, chunk)
+        for algorithm in ALGORITHMS:
+            target = 2 if algorithm == "nlms" else None  # the rule that liquid-dsp has
+            yield in_array(types, taps, algorithm=algorithm, refit=False, target=target)
+    for types in TYPES:
+        yield in_array(types, 10, degree=2)
+        yield in_array(types, 16, num_feedback=2)
+    real = coloured("ff")
+    yield Case(
+        "NgdPredictor ff, 16 taps, against padasip", "array", chunk=LARGE,
+        ours=array(lambda: lerbf.NgdPredictor(16).process, real),
+        peer=padasip_nlms(16, real[:10_000]), peer_name="padasip NLMS",
+    )  # fmt: skip
+    weights = np.linspace(-2, 2, 200)
+    for recurrent in (False, True):
+        surface = lerbf.ErrorSurface(real[:1000] / 10, recurrent=recurrent)
+        job = calls(functools.partial(surface.grid, weights, weights))
+        yield Case(f"ErrorSurface, 200 x 200 x 1000, recurrent={recurrent}", "array", job)
