@@ -28,10 +28,11 @@ def in_array(types, taps, kind="NgdPredictor", chunk=LARGE, target=None, **optio
     if options.get("algorithm") == "rls" and taps > 16:
         samples = samples[:10_000]
     inputs = [samples] if kind == "NgdPredictor" else [samples, echo_of(samples)]
+    make = functools.partial(getattr(lerbf, kind), taps, dtype=samples.dtype, **options)
     settings = "".join(f", {name}={value}" for name, value in options.items())
     return Case(
         f"{kind} {types}, {taps} taps{settings}", "array", chunk=chunk, target=target,
-        ours=array(lambda: getattr(lerbf, kind)(taps, dtype=samples.dtype, **options).process, *inputs, chunk=chunk),
+        ours=array(lambda: make().process, *inputs, chunk=chunk),
         peer=liquid_eqlms(taps, samples[:100_000]), peer_name="liquid eqlms",
     )  # fmt: skip
 
