@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from lerbf import checks
 from lerbf.kernels.spreading import spread
-from lerbf.receivers.cdma.codes import unit_codes
+from lerbf.receivers.cdma.codes import unit_codes, user_powers
 
 
 class CdmaTransmitter:
@@ -31,12 +31,7 @@ class CdmaTransmitter:
 
     @powers.setter
     def powers(self, powers: ArrayLike) -> None:
-        values = checks.finite_array("powers", powers, (0, 1))
-        if values.size not in (1, self.num_users):
-            raise ValueError(f"powers has {values.size} values for {self.num_users} codes")
-        if np.iscomplexobj(values) or (values < 0).any() or (values > 1e30).any():
-            raise ValueError("powers must be from 0 to 1e30: they are linear, not in dB")
-        self._powers = np.broadcast_to(values, self.num_users)
+        self._powers = user_powers(powers, self.num_users)
         scaled = self.codes * np.sqrt(self._powers)[:, None]
         self._real_weights = np.ascontiguousarray(scaled.real, np.float32)
         by_part = np.stack([scaled, 1j * scaled], 1).reshape(2 * self.num_users, -1)

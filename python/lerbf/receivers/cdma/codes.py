@@ -86,6 +86,16 @@ def unit_codes(codes: ArrayLike) -> np.ndarray:
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
+def user_powers(powers: ArrayLike, num_users: int) -> np.ndarray:
+    """One linear power for each user, from that many or from one for all."""
+    values = checks.finite_array("powers", powers, (0, 1))
+    if values.size not in (1, num_users):
+        raise ValueError(f"powers has {values.size} values for {num_users} codes")
+    if np.iscomplexobj(values) or (values < 0).any() or (values > 1e30).any():
+        raise ValueError("powers must be from 0 to 1e30: they are linear, not in dB")
+    return np.broadcast_to(values, num_users)
+
+
 def _m_sequence(family: str, length: int) -> np.ndarray:
     from scipy.signal import max_len_seq
 

@@ -1,0 +1,147 @@
+id: lerbf_cdma_detector
+label: CDMA Detector
+category: '[LERBF]/Receivers'
+flags: [python]
+
+parameters:
+- id: type
+  label: Type
+  dtype: enum
+  options: [complex, float]
+  option_attributes:
+    suffix: [cc, ff]
+  hide: part
+- id: constellation
+  label: Constellation
+  dtype: raw
+  default: '[-1, 1]'
+- id: training_sequence
+  label: Training Sequence
+  dtype: raw
+  default: '[]'
+- id: training_start_tag
+  label: Training Start Tag
+  dtype: string
+  default: train
+- id: spreading_factor
+  label: Spreading Factor
+  dtype: int
+  default: 31
+- id: num_users
+  label: Users Detected
+  dtype: int
+  default: 1
+- id: codes
+  label: Codes
+  dtype: raw
+  default: None
+  hide: ${ 'part' if codes is None else 'none' }
+- id: payload_length
+  label: Payload Length
+  dtype: raw
+  default: None
+  hide: ${ 'part' if payload_length is None else 'none' }
+- id: soft_output
+  label: Soft Output
+  dtype: bool
+  default: 'False'
+  hide: part
+- id: bits_per_symbol
+  label: Bits per Symbol
+  dtype: int
+  default: 1
+  hide: ${ 'part' if soft_output else 'all' }
+- id: num_centers
+  label: Centers
+  category: Advanced
+  dtype: raw
+  default: None
+  hide: part
+- id: rho
+  label: Kernel Width (rho)
+  category: Advanced
+  dtype: raw
+  default: None
+  hide: part
+- id: step
+  label: Step
+  category: Advanced
+  dtype: raw
+  default: None
+  hide: part
+- id: decay
+  label: Step Decay
+  category: Advanced
+  dtype: raw
+  default: None
+  hide: part
+- id: frozen
+  label: Frozen
+  category: Advanced
+  dtype: bool
+  default: 'False'
+  hide: part
+- id: status_interval
+  label: Status Interval
+  category: Advanced
+  dtype: int
+  default: 65536
+  hide: part
+
+inputs:
+- {domain: stream, dtype: '${ type }'}
+- {domain: message, id: command, optional: true}
+
+outputs:
+- {label: out, domain: stream, dtype: '${ type }', vlen: '${ num_users }'}
+- label: llr
+  domain: stream
+  dtype: float
+  vlen: ${ num_users * bits_per_symbol }
+  hide: ${ not soft_output }
+- {domain: message, id: status, optional: true}
+
+asserts:
+- ${ 2 <= spreading_factor <= 256 }
+- ${ 1 <= num_users <= 64 }
+- ${ num_users == 1 or len(training_sequence) == num_users }
+- ${ payload_length is None or payload_length >= 1 }
+- ${ 1 <= bits_per_symbol <= 6 }
+- ${ status_interval >= 32 }
+
+templates:
+  imports: from gnuradio import lerbf
+  make: |-
+    lerbf.cdma_detector_${type.suffix}(
+        constellation=${constellation},
+        training_sequence=${training_sequence},
+        training_start_tag=${training_start_tag},
+        spreading_factor=${spreading_factor},
+        codes=${codes},
+        num_centers=${num_centers},
+        rho=${rho},
+        step=${step},
+        decay=${decay},
+        payload_length=${payload_length},
+        soft_output=${soft_output},
+        frozen=${frozen},
+        status_interval=${status_interval})
+  callbacks:
+  - set_payload_length(${payload_length})
+  - set_frozen(${frozen})
+
+documentation: |-
+  Learns the users' signatures from their preambles, at one sample a chip. It takes out gain, DC and carrier offset, follows slow fading, and needs no tuning. The codes must be the same in every symbol: long scrambling codes are not supported.
+
+  Constellation: a list of up to 64 points, a constellation object, or a name such as "qpsk".
+  Training Sequence: a flat list for one user among unknown others, or one row for each user in the signal, to detect them all. Set Users Detected to the number of rows. 256 pseudo-random symbols do well.
+  Training Start Tag: its key. The tag may lie half a symbol from the preamble's first chip. Every tag retrains.
+  Codes: optional, one row a user, such as lerbf.spreading_codes("gold", 3, 31). With them a shorter preamble does.
+  Payload Length: symbols after the preamble, after which zeros come out. None goes on until the next tag.
+  Soft Output: adds a port of log-likelihood ratios, user by user, positive for a one, most significant bit first. Set Bits per Symbol to the constellation's.
+  Centers, Kernel Width, Step and Step Decay set the RBF network of one user. None works them out from the preamble.
+
+  One item comes out for each symbol, 127 symbols late, with the training tag on the first training symbol. A silent user comes out as zeros.
+  The command port takes the symbols reset, freeze and resume. The status port sends a dictionary at each training and every Status Interval symbols.
+
+file_format: 1

@@ -1,0 +1,130 @@
+// Twin of lerbf/kernels/cancellation.py. Included once an instruction set.
+#if defined(LERBF_CANCELLATION_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LERBF_CANCELLATION_INL_H
+#undef LERBF_CANCELLATION_INL_H
+#else
+#define LERBF_CANCELLATION_INL_H
+#endif
+
+#include "cell-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lerbf::HWY_NAMESPACE::multiuser {
+
+template <bool Complex>
+class Cancellation {
+    using C = Vector<Complex>;
+
+public:
+    explicit Cancellation(Cell<Complex>& cell) : cell(cell), strongest_first(cell.count) {}
+
+    void run()
+    {
+        for (size_t user = 0; user < cell.count; ++user) {
+            size_t at = user; // an insertion sort, which stays in bounds whatever the energies
+            for (; at && energy(strongest_first[at - 1]) < energy(user); --at)
+                strongest_first[at] = strongest_first[at - 1];
+            strongest_first[at] = user;
+        }
+        relax();
+        std::fill(std::begin(uncertain), std::end(uncertain), 0.0f);
+        for (size_t user = 0; user < cell.count; ++user) start_variances(user);
+        for (int sweep = 0; sweep < 10; ++sweep) {
+            float change = 0;
+            for (size_t user : strongest_first) change = std::max(change, soften(user));
+            if (has_settled(change, 0.03)) break;
+        }
+    }
+
+private:
+    float energy(size_t user) const { return cell.estimates[user].energy; }
+    bool has_settled(float change, double tolerance) const
+    {
+        return std::sqrt(change) < tolerance * cell.tracker.spacing;
+    }
+
+    void relax()
+    {
+        C low = C::all(cell.points[0]), high = low;
+        for (size_t n = 1; n < cell.order; ++n) {
+            const C point = C::all(cell.points[n]);
+            low = {hn::Min(low.re, point.re), hn::Min(low.im, point.im)};
+            high = {hn::Max(high.re, point.re), hn::Max(high.im, point.im)};
+        }
+        for (int sweep = 0; sweep < 24; ++sweep) {
+            float change = 0;
+            for (size_t user : strongest_first) {
+                const float load = cell.count * cell.users[user].exposure;
+                cell.estimate(user, moved, 1 + std::min(0.5f * load, 0.45f));
+                for (size_t slot = 0; slot < kSlots; slot += N) {
+                    const C free = C::load(moved + slot);
+                    const C boxed{hn::Clamp(free.re, low.re, high.re), hn::Clamp(free.im, low.im, high.im)};
+                    boxed.store(moved + slot);
+                }
+                change = std::max(change, cell.assume(user, moved));
+            }
+            if (has_settled(change, 0.06)) break;
+        }
+    }
+
+    void start_variances(size_t user)
+    {
+        auto& own = cell.estimates[user];
+        for (size_t slot = 0; slot < kSlots; slot += N) {
+            const C mean = C::load(own.means + slot);
+            V nearest = hn::Set(d, kFar);
+            for (size_t n = 0; n < cell.order; ++n)
+                nearest = hn::Min(nearest, (mean - C::all(cell.points[n])).norm_plus(hn::Zero(d)));
+            hn::Store(nearest, d, own.variances + slot);
+        }
+        pool(user, 1);
+    }
+
+    // Adds this user's uncertain energy to that of all, or takes it out.
+    HWY_INLINE void pool(size_t user, float sign)
+    {
+        const V factor = hn::Set(d, sign * energy(user));
+        for (size_t slot = 0; slot < kSlots; slot += N) {
+            float* const sum = uncertain + kMaxLanes + slot;
+            const V own = hn::Load(d, cell.estimates[user].variances + slot);
+            hn::Store(hn::MulAdd(factor, own, hn::Load(d, sum)), d, sum);
+        }
+    }
+
+    float soften(size_t user)
+    {
+        const CellUser& state = cell.users[user];
+        const float odds = (1 - state.absent) / (state.absent * cell.order);
+        const V silence = hn::Set(d, cell.tracker.can_fall_silent ? std::log(odds) : kFar);
+        const V own_energy = hn::Set(d, energy(user)), half = hn::Set(d, 0.5f);
+        cell.estimate(user, moved);
+        for (size_t slot = 0; slot < kSlots; slot += N) {
+            const float* const sum = uncertain + kMaxLanes + slot;
+            const V own = hn::Load(d, cell.estimates[user].variances + slot);
+            const V beside = hn::Add(hn::LoadU(d, sum - 1), hn::LoadU(d, sum + 1));
+            const V twice_others = hn::MulAdd(half, beside, hn::NegMulAdd(own_energy, own, hn::Load(d, sum)));
+            const V disturbance = hn::MulAdd(hn::Max(twice_others, hn::Zero(d)), hn::Set(d, state.exposure), hn::Set(d, cell.noise));
+            const V precision = hn::Div(hn::Set(d, cell.kNats * energy(user)), disturbance);
+            const C estimate = C::load(moved + slot);
+            for (size_t n = 0; n <= cell.order; ++n) {
+                const V distance = (estimate - C::all(cell.points[n])).norm_plus(hn::Zero(d));
+                const V prior = n == cell.order ? silence : hn::Zero(d);
+                hn::Store(hn::MulAdd(precision, distance, prior), d, cell.costs(user, n) + slot);
+            }
+        }
+        pool(user, -1);
+        const float change = cell.believe(user);
+        pool(user, 1);
+        return change;
+    }
+
+    Cell<Complex>& cell;
+    std::vector<size_t> strongest_first;
+    typename Cell<Complex>::Slots moved;
+    alignas(64) float uncertain[kSlots + 2 * kMaxLanes];
+};
+
+} // namespace lerbf::HWY_NAMESPACE::multiuser
+HWY_AFTER_NAMESPACE();
+
+#endif

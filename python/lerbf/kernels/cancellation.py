@@ -1,0 +1,54 @@
+"""Soft interference cancellation, one user at a time. Its C++ twin is in lib/cancellation-inl.h."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lerbf.kernels.cell import Cell
+
+_BOX_SWEEPS, _SOFT_SWEEPS = 24, 10
+_BOX_TOLERANCE, _SOFT_TOLERANCE = 0.06, 0.03  # of the points' spacing
+_CAUTION = 2  # users who cancel each other come to agree, and so grow too sure
+
+
+def cancel_interference(cell: Cell) -> None:
+    """Fill the cell's costs, means and variances."""
+    order = np.argsort(-cell.energies, kind="stable")
+    _relax(cell, order)
+    distances = np.abs(cell.means[..., None] - cell.points[:-1]) ** 2
+    cell.variances[:] = distances.min(-1)
+    for _ in range(_SOFT_SWEEPS):
+        change = max(_soften(cell, user) for user in order)
+        if change < (_SOFT_TOLERANCE * cell.tracker["spacing"]) ** 2:
+            break
+
+
+def _relax(cell: Cell, order: np.ndarray) -> None:
+    """Least squares within the box around the points, which has no false minimum to stall in."""
+    low, high = (
+        [pick(part(cell.points[:-1])) for part in (np.real, np.imag)] for pick in (min, max)
+    )
+    # Over-relaxation speeds up users who disturb each other, and would only slow the others down.
+    steps = 1 + np.minimum(0.5 * len(order) * cell.users["exposure"], 0.45)
+    for _ in range(_BOX_SWEEPS):
+        change = 0.0
+        for user in order:
+            moved = cell.means[user] + steps[user] * (cell.estimate(user) - cell.means[user])
+            boxed = moved.real.clip(low[0], high[0])
+            if np.iscomplexobj(moved):
+                boxed = boxed + 1j * moved.imag.clip(low[1], high[1])
+            change = max(change, cell.assume(user, boxed))
+        if change < (_BOX_TOLERANCE * cell.tracker["spacing"]) ** 2:
+            break
+
+
+def _soften(cell: Cell, user: int) -> float:
+    """Weigh the points, with what is uncertain of the neighbouring symbols counted as noise."""
+    energy, absent = cell.energies[user], cell.users["absent"][user]
+    uncertain = np.convolve(cell.energies @ cell.variances, [0.25, 0.5, 0.25], "same")
+    others = np.maximum(uncertain - 0.5 * energy * cell.variances[user], 0)
+    precision = cell.nats * energy / (cell.noise + _CAUTION * cell.users["exposure"][user] * others)
+    cell.costs[user] = precision * np.abs(cell.estimate(user) - cell.points[:, None]) ** 2
+    odds = (1 - absent) / (absent * (len(cell.points) - 1))
+    cell.costs[user, -1] += np.log(odds) if cell.tracker["can_fall_silent"] else 1e9
+    return cell.believe(user)

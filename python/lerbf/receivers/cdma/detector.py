@@ -1,0 +1,88 @@
+"""The CDMA receiver: chips in, and the symbols of one user or of all out."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lerbf import checks
+from lerbf.kernels.cell import MAX_CHIPS, MAX_USERS
+from lerbf.receivers.cdma.all_users import AllUsersTrainer
+from lerbf.receivers.cdma.codes import unit_codes
+from lerbf.receivers.cdma.preambles import Preambles
+from lerbf.receivers.cdma.single_user import SingleUserTrainer
+from lerbf.receivers.detector import Detector
+from lerbf.receivers.receiver import Receiver
+from lerbf.receivers.samples import SampleBuffer
+
+_MAX_TRAINING_CHIPS = 1 << 21
+
+
+class CdmaDetector(Receiver):
+    """Learns the users' signatures from their preambles. It takes one sample a chip.
+
+    A flat `training_sequence` is one user's, among others who are unknown. `num_centers`, `rho`,
+    `step` and `decay` then set that user's RBF network. With one row for each user in the signal
+    it detects them all, and puts out one column a user. `codes`, one row a user, are optional and
+    let a shorter preamble do. `options` are those of `Receiver`.
+
+    >>> rng = np.random.default_rng(0)
+    >>> sent, codes = rng.choice([-1.0, 1.0], (1000, 6)), rng.choice([-1, 1], (6, 8))
+    >>> chips = np.convolve((sent @ codes).ravel(), [0.8, 0.6, 0.5]) + rng.normal(0, 0.1, 8002)
+    >>> symbols = CdmaDetector([-1, 1], sent[:64].T, 8).receive(chips)
+    >>> bool((np.sign(symbols[64:1000]) == sent[64:]).all())
+    True
+    """
+
+    def __init__(
+        self,
+        constellation: Any,
+        training_sequence: ArrayLike,
+        spreading_factor: int,
+        *,
+        codes: ArrayLike | None = None,
+        num_centers: int | None = None,
+        rho: float | None = None,
+        step: float | None = None,
+        decay: float | None = None,
+        **options: Any,
+    ) -> None:
+        chips = checks.integer("spreading_factor", spreading_factor, 2, MAX_CHIPS)
+        training = checks.finite_array("training_sequence", training_sequence, (1, 2))
+        users, length = np.atleast_2d(training).shape
+        checks.integer("the number of rows (users) in training_sequence", users, 1, MAX_USERS)
+        checks.integer("the preamble's length in chips", length * chips, high=_MAX_TRAINING_CHIPS)
+        super().__init__(constellation, training, chips, **options)
+        known = self.constellation.unit_points[np.atleast_2d(self.training)]
+        preambles = Preambles(known, chips, None if codes is None else self._checked(codes, users))
+        network: dict[str, Any] = {
+            "num_centers": num_centers,
+            "rho": rho,
+            "step": step,
+            "decay": decay,
+        }
+        given = [name for name, value in network.items() if value is not None]
+        self._trainer: SingleUserTrainer | AllUsersTrainer
+        if training.ndim == 1:
+            self._trainer = SingleUserTrainer(self.constellation, preambles, **network)
+        elif given:
+            raise ValueError(f"{given[0]} sets one user's network: training_sequence must be flat")
+        else:
+            self._trainer = AllUsersTrainer(self.constellation, preambles)
+
+    def _checked(self, codes: ArrayLike, users: int) -> np.ndarray:
+        rows = unit_codes(codes)
+        if rows.shape[1] != self.sps:
+            raise ValueError(
+                f"codes have {rows.shape[1]} chips, but spreading_factor is {self.sps}"
+            )
+        if len(rows) != users:
+            raise ValueError(f"codes has {len(rows)} rows, but training_sequence has {users}")
+        if np.iscomplexobj(rows) and not (self._samples or self._open(True)).parts == 2:
+            raise ValueError("codes are complex, so the samples must be complex too")
+        return rows
+
+    def _train(self, samples: SampleBuffer, tag: int) -> Detector:
+        return self._trainer.train(samples, tag)
