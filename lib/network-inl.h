@@ -61,7 +61,7 @@ public:
     Record<NetworkRule> rule;
     std::size_t inputs, dims, points;
     std::vector<Row> z, scores;
-    Row decisions, best_scores;
+    Row decisions;
 
     explicit Network(const NetworkArrays& arrays)
     {
@@ -80,7 +80,7 @@ public:
                 "the rule's counters are out of range");
         inputs = projection.shape[1] - 1;
         scores.resize(points), z.resize(dims), distances.resize(count), activations.resize(count);
-        inverse_widths.resize(count), moments.resize(count * (dims + 3));
+        softened.resize(points), inverse_widths.resize(count), moments.resize(count * (dims + 3));
         prepare();
     }
 
@@ -88,42 +88,27 @@ public:
     HWY_INLINE void evaluate(const float* source, const std::int32_t* offsets)
     {
         project(source, offsets);
-        measure();
-        const bool normalized = rule->normalized;
-        for (std::size_t p = 0, j = 0; p < points; ++p) {
-            Vec score[vectors];
-            LERBF_EACH_VECTOR(v) score[v] = all(0);
-            for (const std::size_t end = ends[p]; j < end; ++j) {
-                const Vec weight = all(nodes.row(j)[dims + 1]);
-                LERBF_EACH_VECTOR(v) {
-                    const Vec answer = decayed((normalized ? nearest[v] : all(0)) - distances[j][v]);
-                    activations[j].set(v, answer);
-                    score[v] = hn::MulAdd(answer, weight, score[v]);
-                }
-            }
-            LERBF_EACH_VECTOR(v) {
-                scores[p].set(v, score[v]);
-                decisions.set(v, p ? hn::IfThenElse(score[v] > best_scores[v], all(p), decisions[v]) : all(0));
-                best_scores.set(v, p ? hn::Max(best_scores[v], score[v]) : score[v]);
-            }
+        // Short loops cost more than their bodies, so the smallest windows have them unrolled.
+        switch (dims) {
+        case 2: measure(2); break;
+        case 3: measure(3); break;
+        case 4: measure(4); break;
+        default: measure(dims);
         }
+        activate();
     }
 
-    // Write each point's probability but for a common factor, and return that factor.
-    HWY_INLINE Vec likelihoods(std::size_t v, Row* out) const
+    // The probability of each point, but for a factor that is common to a window.
+    HWY_INLINE const Row* likelihoods()
     {
-        Vec sum = all(0);
-        for (std::size_t p = 0; p < points; ++p) {
-            Vec score = scores[p][v];
-            if (!rule->normalized) score = decayed(all(rule->sharpness) * (score - best_scores[v]));
-            out[p].set(v, score);
-            sum = sum + score;
-        }
-        return all(1) / sum;
+        if (rule->normalized) return scores.data();
+        for (std::size_t p = 0; p < points; ++p) LERBF_EACH_VECTOR(v)
+            softened[p].set(v, decayed(all(rule->sharpness) * (scores[p][v] - best_scores[v])));
+        return softened.data();
     }
 
     // Dimension `d` of z as it would be without noise, but for the factor of `likelihoods`.
-    HWY_INLINE Row expect(std::size_t d, const Row* likelihoods) const
+    HWY_INLINE Row expect(std::size_t d) const
     {
         Vec sum[vectors];
         LERBF_EACH_VECTOR(v) sum[v] = all(0);
@@ -134,7 +119,7 @@ public:
             for (std::size_t j = 0; j < count; ++j)
                 add(activations[j], nodes.row(j)[dims + 1] * (nodes.row(j)[d] + anchors.row(j)[d]));
         else
-            for (std::size_t p = 0; p < points; ++p) add(likelihoods[p], anchors.row(ends[p] - 1)[d]);
+            for (std::size_t p = 0; p < points; ++p) add(softened[p], anchors.row(ends[p] - 1)[d]);
         Row expected;
         LERBF_EACH_VECTOR(v) expected.set(v, sum[v]);
         return expected;
@@ -156,8 +141,8 @@ private:
     std::size_t count;
     float step;
     std::vector<float> inverse_widths, moments;
-    std::vector<Row> distances, activations;
-    Row nearest;
+    std::vector<Row> distances, activations, softened;
+    Row nearest, best_scores;
 
     // For each window: the pulls on its label's and its rival's nodes, and on every node.
     struct Pulls {
@@ -171,40 +156,73 @@ private:
         if (rule->normalized) step *= ler_gain;
     }
 
+    // The hot loops work on local copies of members, which a vector store might otherwise alias.
     HWY_INLINE void project(const float* source, const std::int32_t* offsets)
     {
-        for (std::size_t d = 0; d < dims; ++d) {
-            const float* taps = projection.row(d);
+        const std::size_t size = inputs;
+        const float* taps = projection.data;
+        for (Row& row : z) {
             Vec sum[vectors];
-            LERBF_EACH_VECTOR(v) sum[v] = all(taps[inputs]);
-            for (std::size_t w = 0; w < inputs; ++w) {
+            LERBF_EACH_VECTOR(v) sum[v] = all(taps[size]);
+            for (std::size_t w = 0; w < size; ++w) {
                 const float* input = source + offsets[w];
                 LERBF_EACH_VECTOR(v)
                 sum[v] = hn::MulAdd(hn::LoadU(tag, input + v * lanes), all(taps[w]), sum[v]);
             }
-            LERBF_EACH_VECTOR(v) z[d].set(v, sum[v]);
+            LERBF_EACH_VECTOR(v) row.set(v, sum[v]);
+            taps += size + 1;
         }
     }
 
-    HWY_INLINE void measure()
+    HWY_INLINE void measure(const std::size_t size)
     {
+        const Row* HWY_RESTRICT place = z.data();
+        const float *center = nodes.data, *scale = inverse_widths.data();
         Vec least[vectors];
         LERBF_EACH_VECTOR(v) least[v] = all(3e38f);
-        for (std::size_t j = 0; j < count; ++j) {
-            const float* center = nodes.row(j);
+        for (Row& row : distances) {
             Vec sum[vectors];
             LERBF_EACH_VECTOR(v) sum[v] = all(0);
-            for (std::size_t d = 0; d < dims; ++d) LERBF_EACH_VECTOR(v) {
-                const Vec offset = z[d][v] - all(center[d]);
+            for (std::size_t d = 0; d < size; ++d) LERBF_EACH_VECTOR(v) {
+                const Vec offset = place[d][v] - all(center[d]);
                 sum[v] = hn::MulAdd(offset, offset, sum[v]);
             }
             LERBF_EACH_VECTOR(v) {
-                const Vec distance = sum[v] * all(inverse_widths[j]);
-                distances[j].set(v, distance);
-                least[v] = hn::Min(least[v], distance);
+                sum[v] = sum[v] * all(*scale);
+                least[v] = hn::Min(least[v], sum[v]);
             }
+            LERBF_EACH_VECTOR(v) row.set(v, sum[v]);
+            center += size + 2, ++scale;
         }
-        LERBF_EACH_VECTOR(v) nearest.set(v, least[v]);
+        LERBF_EACH_VECTOR(v) nearest.set(v, rule->normalized ? least[v] : all(0));
+    }
+
+    HWY_INLINE void activate()
+    {
+        const std::size_t stride = dims + 2;
+        const float* weight = nodes.data + dims + 1;
+        const Row* distance = distances.data();
+        Row* activation = activations.data();
+        const std::int32_t* end = ends.data;
+        Vec least[vectors], best[vectors], winner[vectors], label = all(0);
+        LERBF_EACH_VECTOR(v) least[v] = nearest[v], best[v] = all(-3e38f), winner[v] = all(0);
+        std::size_t j = 0;
+        for (Row& row : scores) {
+            Vec score[vectors];
+            LERBF_EACH_VECTOR(v) score[v] = all(0);
+            for (const std::size_t last = *end++; j < last; ++j) LERBF_EACH_VECTOR(v) {
+                const Vec answer = decayed(least[v] - distance[j][v]);
+                score[v] = hn::MulAdd(answer, all(weight[j * stride]), score[v]);
+                activation[j].set(v, answer);
+            }
+            LERBF_EACH_VECTOR(v) {
+                row.set(v, score[v]);
+                winner[v] = hn::IfThenElse(score[v] > best[v], label, winner[v]);
+                best[v] = hn::Max(best[v], score[v]);
+            }
+            label = label + all(1);
+        }
+        LERBF_EACH_VECTOR(v) decisions.set(v, winner[v]), best_scores.set(v, best[v]);
     }
 
     HWY_INLINE Pulls weigh(const Row& labels, std::size_t live)
@@ -248,34 +266,39 @@ private:
 
     HWY_INLINE void gather(const Pulls& pulls, const Row& labels)
     {
+        const std::size_t size = dims;
+        const Row *place = z.data(), *activation = activations.data(), *distance = distances.data();
+        const float* center = nodes.data;
+        float* sum = sums.data;
         for (std::size_t p = 0, j = 0; p < points; ++p) {
             Vec taught[vectors];
             LERBF_EACH_VECTOR(v)
             taught[v] = hn::IfThenElse(labels[v] == all(p), pulls.on_label[v],
                                        hn::IfThenElseZero(pulls.rivals[v] == all(p), pulls.on_rival[v]));
             for (const std::size_t end = ends[p]; j < end; ++j) {
-                float* sum = sums.row(j);
-                const float* center = nodes.row(j);
                 Vec both[vectors];
-                LERBF_EACH_VECTOR(v) both[v] = (taught[v] + pulls.on_all[v]) * activations[j][v];
-                for (std::size_t d = 0; d < dims; ++d) {
+                LERBF_EACH_VECTOR(v) both[v] = (taught[v] + pulls.on_all[v]) * activation[j][v];
+                for (std::size_t d = 0; d < size; ++d) {
                     Vec offsets[vectors];
-                    LERBF_EACH_VECTOR(v) offsets[v] = z[d][v] - all(center[d]);
-                    add_products(sum + d * sum_lanes, both, offsets);
+                    LERBF_EACH_VECTOR(v) offsets[v] = place[d][v] - all(center[d]);
+                    add_products(sum, both, offsets);
                 }
-                add_products(sum + dims * sum_lanes, both, distances[j]);
-                add_products(sum + (dims + 1) * sum_lanes, taught, activations[j]);
-                add_products(sum + (dims + 2) * sum_lanes, pulls.on_all, activations[j]);
+                add_products(sum, both, distance[j]);
+                add_products(sum, taught, activation[j]);
+                add_products(sum, pulls.on_all, activation[j]);
+                center += size + 2;
             }
         }
     }
 
+    // Add to the next of a node's sums, and move on.
     template <class Left, class Right>
-    HWY_INLINE static void add_products(float* sum, const Left& left, const Right& right)
+    HWY_INLINE static void add_products(float*& sum, const Left& left, const Right& right)
     {
         Vec value = hn::LoadU(tag, sum);
         LERBF_EACH_VECTOR(v) value = hn::MulAdd(left[v], right[v], value);
         hn::StoreU(value, tag, sum);
+        sum += sum_lanes;
     }
 
     HWY_NOINLINE void update()

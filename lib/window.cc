@@ -12,11 +12,13 @@ namespace rbf {
 
 static_assert(tile == kRun);
 constexpr std::size_t lead = 80;
+constexpr float calm = 3 * least_agility;
+constexpr std::int64_t resting_runs = 3;
 
 class WindowDetector {
 public:
     WindowDetector(const NetworkArrays& arrays, const WindowArrays& window)
-        : network(arrays), likelihoods(network.points), expected(network.dims)
+        : network(arrays), expected(network.dims)
     {
         std::tie(progress, page, offsets, points, probes) = window;
         parts = points.shape[1], columns = page.shape[1];
@@ -57,7 +59,10 @@ public:
                 write_symbols(symbols.row(done));
                 for (std::size_t bit = 0; bit < bits; ++bit) write_llrs(llrs.row(done), bit, bits);
                 if (probes.size()) steer_loops(front);
-                if (learns) network.learn(network.decisions, tile);
+                if (progress->rest > 0)
+                    progress->rest -= tile;
+                else if (learns)
+                    learn();
                 progress->column += tile;
             }
             advance(front, ahead);
@@ -73,8 +78,18 @@ private:
     Span<const float, 3> probes;
     std::size_t parts, columns;
     bool feeds_back = false;
-    std::vector<Row> likelihoods, expected;
+    std::vector<Row> expected;
+    const Row* likelihoods = nullptr;
     Row factors; // times `likelihoods`, the posterior probabilities
+
+    HWY_INLINE void learn()
+    {
+        network.learn(network.decisions, tile);
+        progress->learned += tile;
+        const NetworkRule& rule = *network.rule.data;
+        if (rule.seen == last_decay && rule.agility < calm && !rule.pending)
+            progress->rest = resting_runs * rule.run;
+    }
 
     void turn_page()
     {
@@ -103,35 +118,43 @@ private:
     HWY_INLINE bool write_decisions()
     {
         bool changed = false;
-        for (std::size_t part = 0; part < parts; ++part) LERBF_EACH_VECTOR(v) {
-            Vec value = all(points[part]);
-            for (std::size_t p = 1; p < network.points; ++p)
-                value = hn::IfThenElse(network.decisions[v] == all(p), all(points.row(p)[part]), value);
-            float* place = decided(part) + v * lanes;
-            changed |= feeds_back && !hn::AllTrue(tag, value == hn::LoadU(tag, place));
-            hn::StoreU(value, tag, place);
+        for (std::size_t part = 0; part < parts; ++part) {
+            Vec values[vectors], label = all(0);
+            LERBF_EACH_VECTOR(v) values[v] = all(points[part]);
+            for (std::size_t p = 1; p < network.points; ++p) {
+                label = label + all(1);
+                LERBF_EACH_VECTOR(v)
+                values[v] = hn::IfThenElse(network.decisions[v] == label, all(points.row(p)[part]), values[v]);
+            }
+            float* place = decided(part);
+            if (feeds_back) LERBF_EACH_VECTOR(v)
+                changed |= !hn::AllTrue(tag, values[v] == hn::LoadU(tag, place + v * lanes));
+            LERBF_EACH_VECTOR(v) hn::StoreU(values[v], tag, place + v * lanes);
         }
         return changed;
     }
 
     HWY_INLINE void write_symbols(float* out)
     {
+        likelihoods = network.likelihoods();
+        Vec sum[vectors], real[vectors], imag[vectors], others[vectors], label = all(0);
+        LERBF_EACH_VECTOR(v) sum[v] = real[v] = imag[v] = others[v] = all(0);
+        for (std::size_t p = 0; p < network.points; ++p, label = label + all(1)) LERBF_EACH_VECTOR(v) {
+            const Vec likelihood = likelihoods[p][v];
+            sum[v] = sum[v] + likelihood;
+            real[v] = hn::MulAdd(likelihood, all(points.row(p)[0]), real[v]);
+            imag[v] = hn::MulAdd(likelihood, all(points.row(p)[parts - 1]), imag[v]);
+            others[v] = others[v] + hn::IfThenZeroElse(network.decisions[v] == label, likelihood);
+        }
         Vec doubt = all(0);
         LERBF_EACH_VECTOR(v) {
-            const Vec factor = network.likelihoods(v, likelihoods.data());
+            const Vec factor = all(1) / sum[v];
             factors.set(v, factor);
-            Vec real = all(0), imag = all(0), others = all(0);
-            for (std::size_t p = 0; p < network.points; ++p) {
-                const Vec likelihood = likelihoods[p][v];
-                real = hn::MulAdd(likelihood, all(points.row(p)[0]), real);
-                imag = hn::MulAdd(likelihood, all(points.row(p)[parts - 1]), imag);
-                others = others + hn::IfThenZeroElse(network.decisions[v] == all(p), likelihood);
-            }
-            doubt = hn::MulAdd(others, factor, doubt);
+            doubt = hn::MulAdd(others[v], factor, doubt);
             if (parts == 1)
-                hn::StoreU(real * factor, tag, out + v * lanes);
+                hn::StoreU(real[v] * factor, tag, out + v * lanes);
             else
-                hn::StoreInterleaved2(real * factor, imag * factor, tag, out + 2 * v * lanes);
+                hn::StoreInterleaved2(real[v] * factor, imag[v] * factor, tag, out + 2 * v * lanes);
         }
         progress->doubt += total(doubt);
     }
@@ -154,7 +177,7 @@ private:
     {
         const std::size_t dims = network.dims;
         for (std::size_t d = 0; d < dims; ++d) {
-            const Row unscaled = network.expect(d, likelihoods.data());
+            const Row unscaled = network.expect(d);
             LERBF_EACH_VECTOR(v) expected[d].set(v, unscaled[v] * factors[v]);
         }
         Vec errors[4] = {all(0), all(0), all(0), all(0)};

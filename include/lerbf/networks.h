@@ -20,7 +20,7 @@ using NetworkArrays =
                Span<const float, 2>, Span<const float, 2>, Span<float, 2>, Span<float, 3>>;
 
 struct PageProgress {
-    std::int64_t column;
+    std::int64_t column, rest, learned;
     double doubt;
 };
 

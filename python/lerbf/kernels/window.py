@@ -15,10 +15,14 @@ from lerbf.kernels import kernel, network
 from lerbf.kernels.front_end import RUN, advance, condition, steer
 
 LEAD = 80  # columns ahead of a page's first symbol
+# Once the channel holds still, a network rests for some runs after each that it learns from.
+CALM, RESTING_RUNS = 3 * network.LEAST_AGILITY, 3
 PROGRESS = np.dtype(
     [
         ("column", "i8"),  # of the next symbol
-        ("doubt", "f8"),  # the sum of the probabilities of error, until the caller clears it
+        ("rest", "i8"),  # symbols to pass before learning again
+        ("learned", "i8"),  # symbols learned from, until the caller clears it
+        ("doubt", "f8"),  # the sum of the probabilities of error, likewise
     ]
 )
 
@@ -68,8 +72,10 @@ def detect_windows(
         if progress["column"] == page.shape[1]:
             page[:, :LEAD], progress["column"] = page[:, -LEAD:], LEAD
         first = int(progress["column"])
-        run = RUN if feeds_back or len(probes) else int(net.rule["run"] - net.rule["pending"])
-        count = min(run, len(symbols) - done, page.shape[1] - first)
+        run = int(progress["rest"] or net.rule["run"] - net.rule["pending"])
+        count = min(
+            RUN if feeds_back or len(probes) else run, len(symbols) - done, page.shape[1] - first
+        )
         last, due = first + count, slice(done, done + count)
         planes = np.empty((parts, len(page) // parts - 1, count), np.float32)
         condition(front, bank, samples, origin, planes)
@@ -95,7 +101,13 @@ def detect_windows(
             moments = noise.T @ np.column_stack([expected, np.ones(RUN)]) / RUN
             phase, timing, *dc = (probes * moments).sum((1, 2))
             steer(front, phase, timing, complex(*dc))
-        if learns:
+        if progress["rest"]:
+            progress["rest"] -= count
+        elif learns:
             network.learn(net, answer, labels)
+            progress["learned"] += count
+            is_calm = net.rule["seen"] == network.LAST_DECAY and net.rule["agility"] < CALM
+            if is_calm and not net.rule["pending"]:
+                progress["rest"] = RESTING_RUNS * net.rule["run"]
         advance(front, count)
         progress["column"], done = last, due.stop

@@ -22,6 +22,7 @@ from lerbf.receivers.samples import SampleBuffer
 
 PAGE = 1024  # symbols kept for a new fit
 _RUNS = {"fitted": 256, "paper": 32}  # symbols to an update
+_PLAIN_CAUTION = 1 / 16  # at its full step, a plain network learns its own errors
 _REVIEW_WORK = 1 << 20  # products between reviews, to make their cost small
 _LONGEST_REVIEW, _LONGEST_CLOCKED_REVIEW = 32 * PAGE, 4 * PAGE
 _LOST = 0.15  # the estimated error rate from which decisions teach nothing
@@ -54,8 +55,8 @@ class WindowDetector(Detector):
         self.points = real_alphabet(constellation.points, shape.parts).astype(np.float32, order="C")
         self.page = np.zeros((len(page), LEAD + PAGE), np.float32)
         self.offsets = shape.offsets(LEAD + PAGE)
-        self.progress: np.ndarray = np.array((LEAD, 0), PROGRESS)
-        self._learned, self._interval, self._is_varied = 0, PAGE, True
+        self.progress: np.ndarray = np.array((LEAD, 0, 0, 0), PROGRESS)
+        self._interval, self._is_varied = PAGE, True
         self._adopt(model, page)
         self.page[:, :LEAD] = page[:, -LEAD:]
         if provisional:
@@ -75,22 +76,24 @@ class WindowDetector(Detector):
             self.network.arrays, window, front.state, front.bank, samples.data, samples.origin,
             symbols.view(np.float32).reshape(count, -1), llrs.reshape(count, llrs.shape[-1]), learn,
         )  # fmt: skip
-        self._learned += count * learn
 
     def tune(self, settings: dict[str, Any]) -> None:
         """Use these settings of the rule, and for the others the network's own."""
         self.settings = dict(settings)
         self.network.tune(**{**self._defaults, **settings})
+        if self.start == "paper":
+            self.network.rule["step"] *= _PLAIN_CAUTION
 
     def symbols_to_review(self) -> int:
         return self._interval
 
     def review(self, samples: SampleBuffer, learn: bool) -> None:
-        rule, learned, decided = self.network.rule, self._learned, self.page[-self.shape.parts :]
+        rule, decided = self.network.rule, self.page[-self.shape.parts :]
+        learned = int(self.progress["learned"])
         self.error_rate = float(self.progress["doubt"]) / self._interval
         self._is_varied = bool((decided[:, -256:] != decided[:, -1:]).any())
         closeness, usual = float(rule["closeness"]) / max(learned, 1), self._usual_closeness
-        self.progress["doubt"] = rule["closeness"] = self._learned = 0
+        self.progress["doubt"] = rule["closeness"] = self.progress["learned"] = 0
         self._interval = min(2 * self._interval, self._longest_interval())
         if not (learn and learned and self.start == "fitted"):
             return
@@ -98,7 +101,7 @@ class WindowDetector(Detector):
         slack = 0.02 if self.num_centers and not self.shape.num_feedback else 0.003
         if closeness < 1.4 * usual + 2 * (max(usual, 0) / learned) ** 0.5 + slack:
             # After a bad spell, what counts as usual comes slowly down again.
-            self._usual_closeness += min(closeness - usual, 0) * learned / (1 << 22)
+            self._usual_closeness += min(closeness - usual, 0) * self._interval / (1 << 22)
             return
         self._usual_closeness = closeness
         if self.is_locked():
@@ -132,9 +135,10 @@ class WindowDetector(Detector):
             network = network_for(model, points, count, self.budget)
         self.network = network
         self._defaults = {name: float(network.rule[name]) for name in ("step", "decay", "rho")}
-        self.tune(self.settings)
         if self.start == "paper":
+            network.tune(**self.settings)
             train_plain(network, windows, symbols)
+        self.tune(self.settings)
         self.probes = measure_probes(network, self.shape, page, self.front.resamples)
         self._view = View(network, self.shape, page[:, LEAD:])
 

@@ -80,18 +80,19 @@ class WindowEqualizer(WindowDetector):
         rows, decided = self.shape.contents(self.page)
         first = 2 * MARGIN + 32
         rows = rows[first - self.shape.delay - MARGIN :]
-        fit = self._fit_decisions(rows, decided[first : -2 * MARGIN] / self.constellation.rms)
+        labels = self.constellation.nearest(decided[first : -2 * MARGIN])
+        fit = self._fit_decisions(rows, labels)
+        corrected = self.constellation.nearest(_corrected(fit) * self.constellation.rms)
+        if (corrected != labels).any():
+            fit = self._fit_decisions(rows, corrected)
         dc = fit.residual.mean()
-        fit = self._fit_decisions(rows - dc, _corrected(fit))
+        fit.residual -= dc
         delay, interferer = self.shape.delay - fit.lag, self._likely_interferer(fit)
         return _model(fit, self.shape, delay, self.constellation, interferer, dc)
 
-    def _fit_decisions(self, rows: np.ndarray, symbols: np.ndarray) -> ChannelFit:
-        points = self.constellation.points[
-            self.constellation.nearest(symbols * self.constellation.rms)
-        ]
+    def _fit_decisions(self, rows: np.ndarray, labels: np.ndarray) -> ChannelFit:
         try:
-            preamble = Preamble(points / self.constellation.rms)
+            preamble = Preamble(self.constellation.unit_points[labels])
         except ValueError:
             raise NoPreamble("the decisions repeat") from None
         return fit_channel(rows, preamble, tracked=True)

@@ -18,7 +18,8 @@ from lerbf.receivers.network.rbf import MAX_CENTERS, RbfNetwork
 DEFAULT_CENTERS = 256
 _TRACKING_STEP = 0.02
 _LEAST_RHO = 2.5  # nats
-_SIMULATED, _REFINING_STEPS = 8192, np.geomspace(0.04, 0.01, 12)
+_SIMULATED, _HARD = 8192, 1536
+_REFINING_STEPS = np.geomspace(0.04, 0.01, 12).reshape(2, -1)
 
 
 def fitted_start(
@@ -101,13 +102,21 @@ def _refine(network: RbfNetwork, windows: np.ndarray, labels: np.ndarray) -> Non
     """Run LER on simulated windows, then anchor each node where that has left it."""
     rows, labels = windows.astype(np.float32), labels.astype(np.int32)
     scores, rule = np.empty((len(rows), len(network.ends)), np.float32), network.rule
-    rule["tracking"], rule["run"] = 0, 256
-    for rule["step"] in _REFINING_STEPS:
+    rule["tracking"] = 0
+    for steps in _REFINING_STEPS:
+        # Only windows near the boundary teach anything.
+        rule["run"] = 0
         run_network(network.arrays, rows, labels, scores)
+        wide = scores.astype(float)
+        doubts = 1 - wide[np.arange(len(rows)), labels] / (wide @ np.ones(len(network.ends)))
+        hard = np.sort(np.argpartition(-doubts, _HARD)[:_HARD])
+        lesson, rule["run"] = (rows[hard], labels[hard], scores[:_HARD]), 64
+        for rule["step"] in steps:
+            run_network(network.arrays, *lesson)
     rule["tracking"], rule["step"], rule["run"] = 1, 0, len(rows) + 1
     run_network(network.arrays, rows, labels, scores)
     moments = network.sums.sum(2)
     network.anchors[:, :WEIGHT] = moments[:, :WIDTH] / (moments[:, -1:] + 1e-30)
     network.anchors[:, WEIGHT] = network.nodes[:, WEIGHT]
-    rule["agility"] = LEAST_AGILITY  # there is no error of the fit that tracking could undo
+    rule["agility"] = 2 * LEAST_AGILITY  # there is no error of the fit that tracking could undo
     network.sums[:] = rule["pending"] = rule["seen"] = rule["closeness"] = 0

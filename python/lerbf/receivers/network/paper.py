@@ -14,8 +14,7 @@ from lerbf.receivers.known_channel import squared_distances
 from lerbf.receivers.network.model import WindowModel
 from lerbf.receivers.network.rbf import MAX_CENTERS, RbfNetwork, as_reals
 
-_PAPER_WEIGHT, _PAPER_STEPS = 0.3, {"ler": 0.3, "lms": 0.2}
-_PAPER_WIDTH = 2.0
+_WEIGHT = 0.5
 
 
 def paper_start(
@@ -25,7 +24,7 @@ def paper_start(
     constellation: Any = (-1, 1),
     *,
     rule: str = "ler",
-    **settings: float,
+    **settings: Any,
 ) -> RbfNetwork:
     """An untrained plain network, with its centers on the first windows of each point.
 
@@ -48,11 +47,11 @@ def paper_start(
     gaps = squared_distances(rows[:1024], rows[firsts]).min(1)
     dims = as_reals(rows).shape[1]
     projection = np.column_stack([np.eye(dims), -as_reals(middle)]) / scale
-    width = _PAPER_WIDTH * max(gaps.mean(), 1e-3)
+    width = max(gaps.mean(), 1e-3)
     network = RbfNetwork(
-        rows[firsts], _PAPER_WEIGHT, width, points, owners, rule=rule, projection=projection
+        rows[firsts], _WEIGHT, width, points, owners, rule=rule, projection=projection
     )
-    network.tune(**{"step": _PAPER_STEPS[rule.lower()], **settings})  # type: ignore[arg-type]
+    network.tune(**settings)
     return network
 
 

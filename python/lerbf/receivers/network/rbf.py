@@ -54,9 +54,9 @@ class RbfNetwork(Saveable):
         labels: ArrayLike | None = None,
         *,
         rule: str = "ler",
-        step: float = 0.3,
+        step: float = 0.2,
         decay: float = 0.25,
-        rho: float = 0.4,
+        rho: float = 0.3,
         normalized: bool = False,
         projection: ArrayLike | None = None,
     ) -> None:
