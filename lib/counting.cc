@@ -65,25 +65,27 @@ void LabelValues(Span<const std::complex<float>> points, const float* values, bo
     (is_complex ? label_all<2> : label_all<1>)(points, values, labels);
 }
 
-// The compiler turns this loop into vectors.
 void TallyCells(const std::uint16_t* received, const std::uint16_t* sent, std::uint16_t bits,
                 Span<std::int64_t, 2> cells)
 {
-    using Count = std::uint16_t;
+    const hn::ScalableTag<std::uint16_t> d;
+    const auto blanks = hn::Set(d, blank), zero = hn::Zero(d), one = hn::Set(d, 1);
     for (std::size_t c = 0; c < cells.shape[1]; ++c, received += cell, sent += cell) {
-        Count symbols_and_errors = 0, half_errors = 0;
-        for (std::size_t k = 0; k < cell; ++k) {
-            const Count counted = sent[k] < blank ? 0xFFFF : 0;
-            const Count wrong = (received[k] ^ sent[k]) & counted;
-            Count ones = wrong - (wrong >> 1 & 0x55);
-            ones = (ones & 0x33) + (ones >> 2 & 0x33);
-            ones = (ones + (ones >> 4)) & 0x0F;
-            symbols_and_errors += (counted & 1) + (wrong ? 0x100 : 0);
-            half_errors += wrong < blank ? Count(2 * ones) : bits;
+        auto symbols = zero, errors = zero, half_errors = zero;
+        for (std::size_t k = 0; k < cell; k += hn::Lanes(d)) {
+            const auto label = hn::LoadU(d, sent + k);
+            const auto left_out = hn::TestBit(label, blanks);
+            const auto wrong = hn::IfThenZeroElse(left_out, hn::Xor(label, hn::LoadU(d, received + k)));
+            const auto halves = hn::IfThenElse(hn::TestBit(wrong, blanks), hn::Set(d, bits),
+                                               hn::ShiftLeft<1>(hn::PopulationCount(wrong)));
+            symbols = hn::Add(symbols, hn::IfThenZeroElse(left_out, one));
+            errors = hn::Add(errors, hn::Min(wrong, one));
+            half_errors = hn::Add(half_errors, halves);
         }
-        cells.row(0)[c] = symbols_and_errors & 0xFF;
-        cells.row(1)[c] = symbols_and_errors >> 8;
-        cells.row(2)[c] = (half_errors + 1) / 2;
+        const auto both = hn::GetLane(hn::SumOfLanes(d, hn::Or(symbols, hn::ShiftLeft<8>(errors))));
+        cells.row(0)[c] = both & 0xFF;
+        cells.row(1)[c] = both >> 8;
+        cells.row(2)[c] = (hn::GetLane(hn::SumOfLanes(d, half_errors)) + 1) / 2;
     }
 }
 
@@ -107,6 +109,16 @@ void label_values(Span<const std::complex<float>> points, Span<const T> values,
 
 template decltype(label_values<float>) label_values<float>;
 template decltype(label_values<std::complex<float>>) label_values<std::complex<float>>;
+
+void shift_bytes(Span<const std::uint16_t> labels, int shift, Span<std::uint16_t> shifted)
+{
+    require(labels.size() == shifted.size() + 1 && shift > 0 && shift < 8, "a byte has 8 bits");
+    const std::uint16_t factor = 1 << shift; // products stay in 16-bit vectors, and shifts do not
+    for (std::size_t k = 0, size = shifted.size(); k < size; ++k) {
+        const std::uint16_t head = labels[k] * factor, tail = labels[k + 1] * factor;
+        shifted[k] = ((head | tail >> 8) & 0xFF) | ((labels[k] | labels[k + 1]) & 0x100);
+    }
+}
 
 void tally_cells(Span<const std::uint16_t> received, Span<const std::uint16_t> sent, int bits,
                  Span<std::int64_t, 2> cells)

@@ -43,6 +43,20 @@ def test_it_finds_the_delay_and_counts_exactly(kernel, name, variance, delay):
     assert (counts.bit_errors, counts.symbol_errors) == expected
 
 
+@pytest.mark.parametrize("delay", [200_000, -100_000])
+def test_it_finds_a_long_delay(delay):
+    sent = symbols("bpsk", 300_000)
+    counts = count(np.r_[np.zeros(max(delay, 0)), sent[max(-delay, 0) :]], sent, "bpsk")
+    assert (counts.delay, counts.bit_errors, counts.symbols) == (delay, 0, 300_000 + min(delay, 0))
+
+
+def test_it_recovers_when_a_long_stretch_is_missing():
+    sent = symbols("bpsk", 200_000)
+    counts = count(np.r_[sent[:10_000], sent[70_000:]], sent, "bpsk")
+    assert (counts.delay, counts.locked, counts.losses) == (-60_000, True, 1)
+    assert 59_990 <= counts.lost.symbols < 120_000
+
+
 def test_a_very_noisy_link_reads_as_it_is():
     sent = symbols("bpsk", 100_000)
     received = noisy(sent, 10)
@@ -83,7 +97,7 @@ def test_a_lost_burst_is_counted_apart_and_in_the_total(kernel, fate):
         lambda sent: 1j * sent,
         lambda sent: np.full_like(sent, sent[0]),
         lambda sent: np.full_like(sent, np.inf),
-        lambda sent: np.roll(sent, 10_000),
+        lambda sent: sent[::-1],
         lambda sent: np.r_[sent[:2000], np.zeros(38_000)],
         lambda sent: sent[np.arange(len(sent)) // 2],
     ],

@@ -31,6 +31,7 @@ void rotate(std::uint32_t phase, std::uint32_t step, Span<std::complex<float>> s
 template <class T>
 void label_values(Span<const std::complex<float>> points, Span<const T> values,
                   Span<std::uint16_t> labels);
+void shift_bytes(Span<const std::uint16_t> labels, int shift, Span<std::uint16_t> shifted);
 void tally_cells(Span<const std::uint16_t> received, Span<const std::uint16_t> sent, int bits,
                  Span<std::int64_t, 2> cells);
 
@@ -48,6 +49,7 @@ void list_testbed_kernels(Define define)
     define("rotate", &rotate);
     define("label_values", &label_values<float>);
     define("label_values", &label_values<std::complex<float>>);
+    define("shift_bytes", &shift_bytes);
     define("tally_cells", &tally_cells);
 }
 

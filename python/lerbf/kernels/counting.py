@@ -25,6 +25,13 @@ def label_values(points: np.ndarray, values: np.ndarray, labels: np.ndarray) -> 
     labels[~np.isfinite(values) | (values == 0) & points.all()] = BLANK
 
 
+@kernel
+def shift_bytes(labels: np.ndarray, shift: int, shifted: np.ndarray) -> None:
+    """The bytes that begin `shift` bits into each label but the last. Blanks spread."""
+    head, tail = labels[:-1], labels[1:]
+    shifted[:] = (head << shift | tail >> 8 - shift) & 0xFF | (head | tail) & BLANK
+
+
 def half_errors(received: np.ndarray, sent: np.ndarray, bits: int) -> np.ndarray:
     """Twice the wrong bits of each symbol. A blank that is received has half of its bits wrong."""
     wrong = received ^ sent

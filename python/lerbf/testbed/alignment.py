@@ -8,12 +8,14 @@ import numpy as np
 
 from lerbf.kernels.counting import BLANK, CELL, half_errors, tally_cells
 from lerbf.testbed.counts import ErrorCounts, Tally
-from lerbf.testbed.labels import LabelQueue, change_point, match_scores
+from lerbf.testbed.labels import LabelQueue, change_point, match_scores, period
 
 # Streams are out of step where over 3 bits in 10 differ, once the excess comes to 16 bits. The unit
 # of evidence is a tenth of a bit.
 _CHANCE, _CONVINCING = 3, 160
 _FIRST_SPAN, _LONGEST_SPAN = 2 * CELL, 1 << 14  # symbols that a search looks at
+_NEAR = 4096  # symbols by which most searches look each way
+_MOST_FAILURES = 256  # of those, between two that look further
 _LONGEST_SCAN = 1 << 19
 _SLIP = 2  # symbols: a larger jump back is a loss
 _BLUR = 64  # symbols for which streams that are out of step may seem to match
@@ -33,9 +35,10 @@ class Alignment:
         self.delay = delay * stride
         self._cursor = 0  # sent symbols before this one are tallied
         self._bits, self._stride = bits, stride
-        self._reach = -(-max_delay * stride // bits)  # in symbols
+        self._far = -(-max_delay * stride // bits)  # in symbols
+        self._near = min(self._far, _NEAR)
         self._has_ended = self._has_matched = self._locked = False
-        self._span = _FIRST_SPAN
+        self._span, self._failures = _FIRST_SPAN, 0
         self.restart()
 
     def restart(self) -> None:
@@ -49,8 +52,8 @@ class Alignment:
         while self._follow() if self._locked else self._search():
             pass
         oldest = self._cursor - _BLUR
-        self.sent.forget_before(oldest)
-        self.received.forget_before(oldest + self.delay // self._bits - self._reach - _SLIP)
+        self.sent.forget_before(oldest if self._has_matched else oldest - self._far)
+        self.received.forget_before(oldest + self.delay // self._bits - self._far - _SLIP)
 
     @property
     def settled(self) -> Tally:
@@ -118,23 +121,24 @@ class Alignment:
         self._good += Tally.of_cells(cells[:, :begin], self._bits)
         self._cursor += min(begin * CELL, count)
         if alarm is None:
-            return count < available and begin > 0
+            return count == _LONGEST_SCAN < available and begin > 0
         suspect = min(alarm * CELL, count) - begin * CELL
         self._good += self._take(_lowest_point(self._mismatch(suspect, self.delay)))
-        self._locked, self._span = False, _FIRST_SPAN
+        self._locked, self._span, self._failures = False, _FIRST_SPAN, 0
         self._lost_at, self._delay_when_lost = self._cursor, self.delay
         return True
 
     def _search(self) -> bool:
         """Look for the streams to meet again, over a span that doubles with each failure."""
-        span = self._span
-        if not self._has_ended:
-            if self._available(self.delay) < span + self._reach:
-                return False
-        elif (span := min(span, self.sent.end - self._cursor)) <= 0:
+        span = min(self._span, self.sent.end - self._cursor) if self._has_ended else self._span
+        if span <= 0 or not self._has_arrived(span + self._near):
             return False
-        is_last = self._has_ended and span >= self._available(self.delay - self._reach * self._bits)
-        delay = self._best_delay(span)
+        is_last = self._has_ended and span >= self._available(self.delay - self._near * self._bits)
+        delay = self._best_delay(span, self._near)
+        if delay is None and (is_last or span == _LONGEST_SPAN) and self._is_time_to_look_far():
+            if not self._has_arrived(span + self._far):
+                return False
+            delay = self._best_delay(span, min(self._far, max(self.sent.end, self.received.end)))
         if delay is not None:
             self.delay = delay
             if not self._has_matched:
@@ -144,19 +148,29 @@ class Alignment:
         begin, alarm = change_point(-self._mismatch(count, self.delay), _CONVINCING)
         if alarm and self._has_matched:
             self._lock(begin, alarm)
-        elif is_last or (span == _LONGEST_SPAN and count < span):
+        elif is_last:
             self._outage += self._take(count)
             return False
         elif span == _LONGEST_SPAN:
-            self._outage += self._take(span // 2)
+            self._outage += self._take(min(span // 2, count))
+            self._failures += 1
+            return count > 0
         else:
             self._span *= 2
         return True
 
+    def _has_arrived(self, count: int) -> bool:
+        return self._has_ended or self._available(self.delay) >= count
+
+    def _is_time_to_look_far(self) -> bool:
+        """That is slow, so it is done ever more rarely."""
+        return self._far > self._near and (self._failures % _MOST_FAILURES).bit_count() <= 1
+
     def _match_first(self) -> None:
+        """What was sent before the received stream began was not lost: nobody listened."""
         self._has_matched, self._delay_when_lost = True, self.delay
-        unheard = -(self.delay // self._bits)  # sent before the received stream began
-        if self._cursor < unheard:
+        unheard = -(self.delay // self._bits)
+        if unheard > self._locked_at and self._cursor <= self._far:
             self._cursor, self._outage, self._span = unheard, Tally(), _FIRST_SPAN
 
     def _lock(self, begin: int, end: int) -> None:
@@ -185,28 +199,23 @@ class Alignment:
         self._good += self._take(_lowest_point(before - after), old)
         self._cursor += dropped
 
-    def _best_delay(self, span: int) -> int | None:
+    def _best_delay(self, span: int, reach: int) -> int | None:
         """The delay at which the span matches beyond chance: of several, the nearest."""
-        if not self._reach:
+        if not reach:
             return self.delay
-        probe, first = self.sent.read(self._cursor, span), self._cursor - self._reach
-        around = self.received.read(first, span + 2 * self._reach, self.delay)
+        probe = self.sent.read(self._cursor, span)
+        around = self.received.read(self._cursor - reach, span + 2 * reach, self.delay)
         scores = match_scores(probe, around, self._bits, self._stride)
-        jumps = np.arange(len(scores)) * self._stride - self._reach * self._bits
-        if self._has_matched and scores[abs(jumps) > _SLIP * self._bits].any():
+        matches = np.flatnonzero(scores)
+        scores, jumps = scores[matches], matches * self._stride - reach * self._bits
+        if self._has_matched and (abs(jumps) > _SLIP * self._bits).any():
             # Where the sent stream repeats, a good burst must not stand in for a lost one.
-            scores[2 * abs(jumps) >= self._period(probe)] = 0
+            ahead = self.sent.read(self._cursor, span + reach)
+            scores[2 * abs(jumps) >= period(probe, ahead, self._bits, self._stride)] = 0
         if not scores.any():
             return None
         best = jumps[scores > 0.9 * scores.max()]
         return self.delay + int(best[abs(best).argmin()])
-
-    def _period(self, probe: np.ndarray) -> float:
-        """The least shift, in bits, under which the sent stream matches itself."""
-        ahead = self.sent.read(self._cursor, len(probe) + self._reach)
-        scores = match_scores(probe, ahead, self._bits, self._stride)
-        repeats = np.flatnonzero(scores[1:] > 0.9 * scores[0])
-        return (repeats[0] + 1) * self._stride if len(repeats) else np.inf
 
 
 def _lowest_point(steps: np.ndarray) -> int:

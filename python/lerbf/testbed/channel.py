@@ -153,6 +153,10 @@ class Channel:
         """Where an input sample comes out by the first tap. Both count from the stream's start."""
         return self._clock.output_index(input_index)
 
+    def inputs_within(self, outputs: int) -> int:
+        """How many more inputs surely give no more than this many outputs."""
+        return outputs if self._clock.is_idle else (outputs - 1) * self._clock.step // ONE
+
     def process(self, samples: ArrayLike, *, out: np.ndarray | None = None) -> np.ndarray:
         """The next chunk. It is written to the start of `out`, a contiguous array, if it fits."""
         chunk = checks.stream("samples", samples, self.dtype)

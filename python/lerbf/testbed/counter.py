@@ -15,7 +15,7 @@ from lerbf.testbed.alignment import Alignment
 from lerbf.testbed.counts import ErrorCounts, Tally
 
 MAX_DELAY = 1 << 20
-_BATCH = 1 << 14  # items that gather before they are compared
+_BATCH = 1 << 15  # items that gather before they are compared
 _PIECE = 1 << 19
 
 
@@ -49,7 +49,7 @@ class ErrorCounter:
         bits_per_item: int = 1,
         packed: bool = False,
         delay: int = 0,
-        max_delay: int = 4096,
+        max_delay: int = 250_000,
     ) -> None:
         self._points = None
         self._bits = 8 if packed else checks.integer("bits_per_item", bits_per_item, 1, 8)
@@ -104,6 +104,7 @@ class ErrorCounter:
             items = reference[first : first + _PIECE]
             self._label(items, labels := streams.sent.extend(len(items)))
             self._blank_outside_payloads(labels, streams.sent.end - len(labels), upcoming)
+            self._gathered += len(items)
             if self._gathered >= _BATCH:
                 self._gathered = 0
                 streams.advance()

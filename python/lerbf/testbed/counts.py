@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -49,10 +50,10 @@ class Tally:
         return cls(bits, bit_errors, symbols, symbol_errors, bit_pairs, error_pairs)
 
     def __add__(self, other: Tally) -> Tally:
-        return Tally(*(getattr(self, name) + getattr(other, name) for name in _TALLIED))
+        return Tally(*map(operator.add, _values(self), _values(other)))
 
     def __sub__(self, other: Tally) -> Tally:
-        return Tally(*(getattr(self, name) - getattr(other, name) for name in _TALLIED))
+        return Tally(*map(operator.sub, _values(self), _values(other)))
 
     @property
     def ber(self) -> float:
@@ -87,6 +88,7 @@ class Tally:
 
 
 _TALLIED = [field.name for field in fields(Tally)]
+_values = operator.attrgetter(*_TALLIED)
 _SUMMARIZED = ("ber", "ser", *_TALLIED[:4], "losses", "slips", "delay", "locked")
 
 

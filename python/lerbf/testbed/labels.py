@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from lerbf.kernels.counting import BLANK
+from lerbf.kernels.counting import BLANK, shift_bytes
 
 _SIGNIFICANCE = 7.0  # deviations, which chance reaches once in 1e12 tries
 
@@ -32,15 +32,16 @@ class LabelQueue:
         self.start = min(max(self.start, index), self.end)
 
     def read(self, first: int, count: int, bit_offset: int = 0) -> np.ndarray:
-        """`count` labels that begin `bit_offset` bits after the label at `first`."""
+        """`count` labels that begin `bit_offset` bits after the label at `first`.
+
+        Only labels of 8 bits can be read from within.
+        """
         whole, shift = divmod(bit_offset, self.bits)
         first += whole
         if shift:
-            labels = self.read(first, count + 1)
-            head, tail = labels[:-1], labels[1:]
-            return (head << shift | tail >> self.bits - shift) & (1 << self.bits) - 1 | (
-                (head | tail) & BLANK
-            )
+            labels = np.empty(count, np.uint16)
+            shift_bytes(self.read(first, count + 1), shift, labels)
+            return labels
         low, high = max(first, self.start), min(first + count, self.end)
         held = self._store[low - self._origin : max(high, low) - self._origin]
         if len(held) == count:
@@ -56,9 +57,17 @@ def match_scores(probe: np.ndarray, around: np.ndarray, bits: int, stride: int) 
     # Without its mean, a pattern of mostly zeros does not match a stream that is stuck at zero.
     pattern -= abs(pattern) * (pattern.sum() / max(np.count_nonzero(pattern), 1))
     size = 1 << (len(stream) - 1).bit_length()
+    size = size // 4 * 3 if 4 * len(stream) <= 3 * size else size
     product = np.fft.rfft(stream, size) * np.fft.rfft(pattern, size).conj()
     scores = np.fft.irfft(product, size)[: len(stream) - len(pattern) + 1 : stride]
     return np.where(scores > _SIGNIFICANCE * max(float(np.linalg.norm(pattern)), 1), scores, 0)
+
+
+def period(probe: np.ndarray, ahead: np.ndarray, bits: int, stride: int) -> float:
+    """The bits after which `probe` comes again in `ahead`, which begins with it."""
+    scores = match_scores(probe, ahead, bits, stride)
+    repeats = np.flatnonzero(scores[1:] > 0.9 * scores[0])
+    return (repeats[0] + 1) * stride if len(repeats) else np.inf
 
 
 def _signs(labels: np.ndarray, bits: int) -> np.ndarray:

@@ -1,0 +1,158 @@
+id: lerbf_channel
+label: Test Channel
+category: '[LERBF]/Testbed'
+flags: [python]
+
+parameters:
+- id: type
+  label: Type
+  dtype: enum
+  options: [complex, float]
+  option_labels: [Complex, Float]
+  option_attributes:
+    suffix: [cc, ff]
+  hide: part
+- id: taps
+  label: Multipath
+  dtype: raw
+  default: '"proakis_b"'
+- id: snr_db
+  label: Noise Level (dB)
+  dtype: raw
+  default: '20'
+- id: snr_kind
+  label: Noise Given As
+  dtype: enum
+  options: [snr, esn0, ebn0]
+  option_labels: [SNR, Es/N0, Eb/N0]
+- id: constellation
+  label: Constellation
+  dtype: raw
+  default: '[-1, 1]'
+  hide: part
+- id: sps
+  label: Samples per Symbol
+  dtype: int
+  default: '1'
+  hide: part
+- id: interferers
+  label: Interferers
+  dtype: raw
+  default: '[]'
+  hide: ${ 'part' if str(interferers) == '[]' else 'none' }
+- id: sir_db
+  label: SIR (dB)
+  dtype: real
+  default: '12'
+  hide: ${ 'all' if str(interferers) == '[]' else 'none' }
+- id: carrier_offset
+  label: Carrier Offset
+  dtype: real
+  default: '0'
+  hide: ${ 'all' if type == 'float' else 'none' if carrier_offset else 'part' }
+- id: clock_offset_ppm
+  label: Clock Offset (ppm)
+  dtype: real
+  default: '0'
+  hide: ${ 'none' if clock_offset_ppm else 'part' }
+- id: amplifier
+  label: Amplifier
+  category: Advanced
+  dtype: raw
+  default: None
+  hide: ${ 'part' if amplifier is None else 'none' }
+- id: backoff_db
+  label: Back-off (dB)
+  category: Advanced
+  dtype: real
+  default: '3'
+  hide: part
+- id: impulse_probability
+  label: Impulse Probability
+  category: Advanced
+  dtype: real
+  default: '0'
+  hide: part
+- id: impulse_db
+  label: Impulse Power (dB)
+  category: Advanced
+  dtype: real
+  default: '20'
+  hide: part
+- id: signal_power
+  label: Signal Power
+  category: Advanced
+  dtype: raw
+  default: None
+  hide: part
+- id: rolloff
+  label: Roll-off
+  category: Advanced
+  dtype: real
+  default: '0.35'
+  hide: part
+- id: seed
+  label: Seed
+  category: Advanced
+  dtype: int
+  default: '0'
+  hide: part
+
+inputs:
+- {domain: stream, dtype: '${ type }'}
+- {domain: message, id: command, optional: true}
+
+outputs:
+- {domain: stream, dtype: '${ type }'}
+
+asserts:
+- ${ snr_db is None or -100 <= snr_db <= 300 }
+- ${ 1 <= sps <= 64 }
+- ${ abs(carrier_offset) <= sps / 2 }
+- ${ abs(clock_offset_ppm) <= 10000 }
+- ${ 0 <= impulse_probability <= 0.5 }
+- ${ signal_power is None or signal_power > 0 }
+
+templates:
+  imports: from gnuradio import lerbf
+  make: |-
+    lerbf.channel_${type.suffix}(
+        taps=${taps},
+        snr_db=${snr_db},
+        snr_kind='${snr_kind}',
+        constellation=${constellation},
+        sps=${sps},
+        interferers=${interferers},
+        sir_db=${sir_db},
+    % if type == 'complex':
+        carrier_offset=${carrier_offset},
+    % endif
+        clock_offset_ppm=${clock_offset_ppm},
+        amplifier=${amplifier},
+        backoff_db=${backoff_db},
+        impulse_probability=${impulse_probability},
+        impulse_db=${impulse_db},
+        signal_power=${signal_power},
+        rolloff=${rolloff},
+        seed=${seed})
+  callbacks:
+  - set_taps(${taps})
+  - set_snr_db(${snr_db})
+  - set_sir_db(${sir_db})
+  - set_carrier_offset(${carrier_offset if type == 'complex' else 0})
+  - set_clock_offset_ppm(${clock_offset_ppm})
+
+documentation: |-
+  Multipath, an amplifier, interferers, carrier and clock offset, and noise with true tails, in that order. Tags stay with their samples. For fading, put a stock fading model ahead of it.
+
+  Multipath: a list of one tap a sample, or one of "flat", "paper", "paper_cochannel", "proakis_a", "proakis_b" and "proakis_c", whose taps are a symbol apart.
+  Noise Level: against the received signal's power while a burst is on. None is no noise.
+  Constellation, Samples per Symbol, Roll-off: those of the Burst Source. They set the noise right. Give Signal Power if the input's mean power is not the constellation's.
+  Interferers: a list of their channels, such as ["paper_cochannel"]. Each sends symbols of its own.
+  Carrier Offset: in cycles a symbol.
+  Amplifier: None, "rapp", "saleh", or a polynomial's coefficients such as [1, 0.2, -0.1].
+  Seed: any integer. Channels with the same seed add the same noise.
+
+  The command port takes pairs such as (snr_db . 10), for taps, snr_db, sir_db, carrier_offset and clock_offset_ppm.
+
+file_format: 1

@@ -1,0 +1,127 @@
+"""The blocks around `ErrorCounter`."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import Any, ClassVar
+
+import numpy as np
+import pmt
+
+from lerbf import checks
+from lerbf.blocks.base import WORK_DONE, Block
+from lerbf.blocks.burst_source import BURST_KEY
+from lerbf.receivers.constellation import Constellation
+from lerbf.testbed.counter import ErrorCounter
+from lerbf.testbed.counts import ErrorCounts
+from lerbf.testbed.noise import stream_type
+
+_SLACK = 1 << 20  # items by which one input may run ahead, beyond the longest delay
+
+
+class _BerSinkBlock(Block):
+    """Counts the errors between the received stream (input 0) and the sent one (input 1).
+
+    Bursts begin at `burst_tag` on the sent stream. A burst source's tag holds their lengths; other
+    tags need `preamble_length` and `payload_length`. The counts go out on `status` every `interval`
+    seconds, and with a `label` they are printed when the flowgraph stops. The sink ends its stream
+    soon after `max_errors` bit errors or `max_bits` bits. The other options are `ErrorCounter`'s.
+    """
+
+    sample_type: ClassVar[type]
+
+    def __init__(
+        self,
+        constellation: Any = None,
+        *,
+        burst_tag: str = BURST_KEY,
+        max_errors: int | None = None,
+        max_bits: int | None = None,
+        interval: float = 0.25,
+        confidence: float = 0.95,
+        label: str = "",
+        **options: Any,
+    ) -> None:
+        if (constellation is None) != (self.sample_type is np.uint8):
+            raise ValueError("constellation is needed for symbols, and has no use for bytes")
+        if constellation is not None:
+            stream_type(self.sample_type, constellation=Constellation(constellation).points)
+        counter = ErrorCounter(constellation, **options)
+        self._limits = [
+            math.inf if limit is None else checks.integer(name, limit, 1)
+            for name, limit in (("max_errors", max_errors), ("max_bits", max_bits))
+        ]
+        self._interval = checks.number("interval", interval, 0)
+        self._confidence = checks.number("confidence", confidence, 0.5, 0.999999)
+        super().__init__([self.sample_type] * 2, [])
+        self.counter = counter
+        self._key, self._label = pmt.intern(str(burst_tag)), str(label)
+        self._takes_lengths_from_tag = not (counter.preamble_length or counter.payload_length)
+        self._report_at, self._available = 0.0, [0, 0]
+        self.add_message_output("status")
+        self.accept_commands({"reset": self.reset})
+
+    def counts(self) -> ErrorCounts:
+        with self.guard:
+            return self.counter.counts
+
+    def reset(self, *_: Any) -> None:
+        """Count from zero. It takes any arguments, so that a slider's message can trigger it."""
+        with self.guard:
+            self.counter.reset()
+
+    def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> int:
+        surplus, most = self.counter.surplus, self.counter.max_delay + _SLACK
+        received = inputs[0][: min(self._available[0], max(most - surplus, 0))]
+        sent = inputs[1][: min(self._available[1], max(most + surplus, 0))]
+        self.counter.process(received, sent, self._burst_starts(len(sent)))
+        self.consume(0, len(received))
+        self.consume(1, len(sent))
+        settled = self.counter.settled
+        is_done = settled.bit_errors >= self._limits[0] or settled.bits >= self._limits[1]
+        if is_done or time.monotonic() >= self._report_at:
+            self._report()
+        return WORK_DONE if is_done else len(received) + len(sent)
+
+    def forecast(self, noutput_items: int, ninputs: int) -> list[int]:
+        """Wait only for the stream that is behind: in lock step, slips would add up to a stall."""
+        held = self.history() - 1
+        return [held, held + 1] if self.counter.surplus > 0 else [held + 1, held]
+
+    def handle_general_work(self, _: int, available: list[int], *buffers: Any) -> int:
+        """Offer `process` all that there is on each input."""
+        self._available = [count - self.history() + 1 for count in available]
+        return super().handle_general_work(max(self._available), available, *buffers)
+
+    def consume_items(self, nitems: int) -> None:
+        """Done in `process`, for each input on its own."""
+
+    def stop(self) -> bool:
+        if self._label:
+            print(f"{self._label}: {self.counts()}", flush=True)
+        return True
+
+    def _burst_starts(self, count: int) -> list[int]:
+        first = self.nitems_read(1)
+        tags = self.get_tags_in_range(1, first, first + count, self._key)
+        if tags and self._takes_lengths_from_tag and pmt.is_tuple(tags[0].value):
+            self.counter.set_burst(*pmt.to_python(tags[0].value))
+        return [tag.offset - first for tag in tags]
+
+    def _report(self) -> None:
+        self._report_at = time.monotonic() + self._interval
+        if not pmt.is_null(self.message_subscribers(pmt.intern("status"))):
+            self.publish("status", self.counter.counts.summary(self._confidence))
+
+
+class ber_sink_f(_BerSinkBlock):
+    sample_type = np.float32
+
+
+class ber_sink_c(_BerSinkBlock):
+    sample_type = np.complex64
+
+
+class ber_sink_b(_BerSinkBlock):
+    sample_type = np.uint8
