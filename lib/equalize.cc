@@ -38,7 +38,7 @@ public:
             for (std::size_t t = 0; t < kRun; t += N) C::load(run_.plane(k) + t).store(kept + t);
             filter(taps_ + k * window, window, run_.plane(k), run_.filtered + 0);
         }
-        trellis_.prepare(taps_ + filtering_, levels.noise);
+        trellis_.prepare(taps_ + filtering_, levels.noise, &decided[(at - kRun) % kHistory]);
         search(at, llrs, learn);
         std::memcpy(symbols, means.row((at - kRun) % kRing), kRun * kParts * sizeof(float));
 
@@ -186,7 +186,7 @@ void equalize(Record<FrontEnd> front, Span<const float, 2> bank, Span<const floa
     const std::size_t window = tracker->window, length = tracker->length;
     require(parts - 1 < 2 && planes - 1 < 2 && window - 1 < kMaxWindow, "the filter is out of range");
     require(bits - 1 < 6 && memory < 12 && bits * memory >= 4 && bits * (memory + 1) <= 12 &&
-                length > memory && length <= 32 / bits + 1,
+                length > memory && length <= 33,
             "the trellis is out of range");
     const std::size_t order = 1 << bits, states = 1 << bits * memory, branches = order * states;
     const std::size_t size = planes * window + length, padded = hwy::RoundUpTo(size, kMaxLanes);

@@ -91,8 +91,10 @@ public:
         }
         passed *= scale;
         const Value dc = offset.sum() * std::conj(passed) / (kRun * (std::norm(passed) + 0.1f));
+        const double clearance = levels.tolerance * levels.signal / levels.noise;
         steer(front, turn.sum().imag() / (total(energy) + 1),
-              levels.timing_gain * scale * slope.real() / kRun, learn ? dc : 0);
+              levels.timing_gain * scale * slope.real() / kRun, learn ? dc : 0,
+              std::clamp((clearance - 1.5) / 6, 0.1, 1.0));
     }
 
 private:

@@ -21,7 +21,7 @@ using namespace planar;
 using Word = std::uint32_t;
 constexpr hn::RebindToUnsigned<D> du;
 constexpr hn::RebindToSigned<D> di;
-constexpr std::size_t kRing = 2 * kRun, kMaxBranches = 4096, kWordBits = 32;
+constexpr std::size_t kRing = 2 * kRun, kMaxBranches = 4096, kWordBits = 32, kMaxFeedback = 32;
 constexpr float kFar = 1e30f;
 
 HWY_INLINE std::size_t place_of_least(const float* values, std::size_t count)
@@ -49,18 +49,22 @@ public:
         : bits(bits), memory(memory), order(1 << bits), states(1 << bits * memory),
           branches(states * order), points(row<Complex>(points, order)),
           offsets(row<Complex>(table, branches)), bias_(table + (1 + Complex) * branches),
-          precision_(bias_ + branches), length_(length),
+          precision_(bias_ + branches), length_(length), reach_(kWordBits / bits),
           group_digits_(std::max<std::size_t>(hwy::FloorLog2(N) / bits, 1)),
-          groups_(hwy::DivCeil(length - memory - 1, group_digits_)),
+          groups_(hwy::DivCeil(std::min(length - 1, reach_) - memory, group_digits_)),
           group_size_(std::max(N, std::size_t(1) << group_digits_ * bits))
     {
     }
 
     // Place the centers, and tabulate the tail for groups of digits that one shuffle can look up.
-    HWY_INLINE void prepare(Row<Complex> target_oldest_first, double noise)
+    HWY_INLINE void prepare(Row<Complex> target_oldest_first, double noise, const std::uint8_t* past)
     {
         Value taps[2 * kWordBits] = {};
-        for (std::size_t age = 0; age < length_; ++age) taps[age] = target_oldest_first[length_ - 1 - age];
+        for (std::size_t age = 0; age < length_; ++age) {
+            const Value tap = target_oldest_first[length_ - 1 - age];
+            (age <= reach_ ? taps : echo_taps_)[age] = tap;
+            if (age > reach_) settled_[kMaxFeedback - age] = points[past[kRun - age] & (order - 1)];
+        }
         respond(taps, memory + 1, centers_ + 0);
         for (std::size_t n = 0; n < branches; n += N)
             (C::load(centers_ + n) + C::load(offsets + n)).store(centers_ + n);
@@ -81,7 +85,10 @@ public:
             const Word* last = words + (at + t - 1) % kRing * states;
             Word* next = words + (at + t) % kRing * states;
             float* kept = metrics ? metrics + (at + t) % kRing * (branches + states) : nullptr;
-            const C sample = C::all(run[t]);
+            Value heard = run[t];
+            if (HasTail && has_echo())
+                heard -= echo(t, last[place_of_least(before, states)] >> (reach_ - 1) * bits);
+            const C sample = C::all(heard);
             if constexpr (HasTail)
                 for (std::size_t n = 0; n < states; n += N)
                     (sample - tails(hn::LoadU(du, last + n))).store(left_ + n);
@@ -117,7 +124,7 @@ public:
     HWY_INLINE void trace_back(const float* costs, const Word* words, std::size_t at, std::uint8_t* path) const
     {
         std::size_t state = place_of_least(costs, states);
-        const std::size_t stride = kWordBits / bits - memory;
+        const std::size_t stride = reach_ - memory;
         for (std::size_t left = kRing; left;) {
             Word word = words[(at - kRun + left - 1) % kRing * states + state];
             for (std::size_t k = std::min(stride, left); k; --k, word >>= bits)
@@ -160,6 +167,7 @@ public:
         Value left[kRun];
         for (std::size_t t = 0; t < kRun; ++t) {
             left[t] = run[t] - tail(older);
+            if (has_echo()) left[t] -= echo(t, older >> (reach_ - memory - 1) * bits);
             const C sample = C::all(left[t]);
             // Costs are not negative, so they order as integers, and their lowest bits can carry
             // the symbol through the search for the least.
@@ -243,6 +251,18 @@ private:
         return sum;
     }
 
+    bool has_echo() const { return length_ > reach_ + 1; }
+
+    // What the symbols before the word add at time t. The word's oldest digit joins them next.
+    Value echo(std::size_t t, Word oldest)
+    {
+        Value sum = 0;
+        for (std::size_t age = length_ - 1; age > reach_; --age)
+            sum += echo_taps_[age] * settled_[kMaxFeedback + t - age];
+        settled_[kMaxFeedback + t - reach_] = points[oldest & (order - 1)];
+        return sum;
+    }
+
     HWY_INLINE Value posterior_mean(V least, V limit, Row<Complex, const float> labels) const
     {
         V mass = hn::Zero(d);
@@ -301,8 +321,9 @@ private:
     }
 
     float *const bias_, *const precision_;
-    const std::size_t length_, group_digits_, groups_, group_size_;
+    const std::size_t length_, reach_, group_digits_, groups_, group_size_;
     float nats_ = 0;
+    Value echo_taps_[kMaxFeedback + 1], settled_[kMaxFeedback + kRun];
     Buffer<Complex, kMaxBranches> centers_;
     Buffer<Complex, kMaxBranches / 2> left_;
     Buffer<Complex, 8 * kMaxOrder> tails_{};

@@ -44,7 +44,8 @@ inline void advance(FrontEnd& front, std::int64_t symbols)
     front.phase -= kTwoPi * std::floor(front.phase / kTwoPi);
 }
 
-inline void steer(FrontEnd& front, double phase, double timing, std::complex<double> dc)
+inline void steer(FrontEnd& front, double phase, double timing, std::complex<double> dc,
+                  double agility = 1)
 {
     const double runs = ++front.runs, line = runs * (runs + 1);
     const double middle = front.phase + front.frequency * kRun / 2;
@@ -52,9 +53,9 @@ inline void steer(FrontEnd& front, double phase, double timing, std::complex<dou
     front.dc += std::max(1 / runs, 1.0 / 256) / front.gain * dc;
     phase = std::clamp(phase, -0.5, 0.5);
     timing = std::clamp(timing, -0.2, 0.2);
-    const double turn = std::max(6 / line, 0.03) * phase / kRun;
+    const double turn = std::max(6 / line, 0.03 * agility * agility) * phase / kRun;
     front.frequency += turn;
-    front.phase += std::max((4 * runs - 2) / line, 0.4) * phase - turn * kRun / 2;
+    front.phase += std::max((4 * runs - 2) / line, 0.4 * agility) * phase - turn * kRun / 2;
     front.fraction -= 0.08 * timing * double(front.sps);
     front.clock = std::clamp(front.clock - 0.002 * timing / kRun, -3e-4, 3e-4);
 }

@@ -76,7 +76,8 @@ def equalize(
         taps = join(weights[0])[:size]
         run = windows @ taps[:filtering]
         target = taps[filtering:][::-1]
-        trellis = Trellis(bits, memory, join(points[0]), target, table, float(levels["noise"]))
+        noise, past = float(levels["noise"]), decided[leaving % HISTORY]
+        trellis = Trellis(bits, memory, join(points[0]), target, table, noise, past)
 
         if len(metrics) or not tracker["is_network"]:
             searches.search_survivors(trellis, run, costs[0], words, metrics, at)

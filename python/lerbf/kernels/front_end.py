@@ -101,20 +101,20 @@ def advance(front: np.ndarray, symbols: int) -> None:
     front["phase"] = (front["phase"] + symbols * front["frequency"]) % (2 * np.pi)
 
 
-def steer(front: np.ndarray, phase: float, timing: float, dc: complex) -> None:
+def steer(front: np.ndarray, phase: float, timing: float, dc: complex, agility: float = 1) -> None:
     """Correct the loops by the errors measured over one run, before `advance` leaves it.
 
     `phase` is the turn left in the conditioned samples, `timing` how many symbols late they were
     taken, and `dc` the offset left in them. The carrier loop's gains start as those of a
-    least-squares line through all runs so far.
+    least-squares line through all runs so far, and fall to a bandwidth that scales with `agility`.
     """
     runs = front["runs"] = float(front["runs"]) + 1
     line = runs * (runs + 1)
     middle = front["phase"] + front["frequency"] * RUN / 2
     front["dc"] += max(1 / runs, _DC_GAIN) * dc * np.exp(1j * middle) / front["gain"]
     phase, timing = np.clip(phase, -0.5, 0.5), np.clip(timing, -0.2, 0.2)
-    turn = max(6 / line, _FREQUENCY_GAIN) * phase / RUN
+    turn = max(6 / line, _FREQUENCY_GAIN * agility**2) * phase / RUN
     front["frequency"] += turn
-    front["phase"] += max((4 * runs - 2) / line, _PHASE_GAIN) * phase - turn * RUN / 2
+    front["phase"] += max((4 * runs - 2) / line, _PHASE_GAIN * agility) * phase - turn * RUN / 2
     front["fraction"] -= _TIMING_GAIN * timing * front["sps"]
     front["clock"] = np.clip(front["clock"] - _CLOCK_GAIN * timing / RUN, -_MAX_CLOCK, _MAX_CLOCK)

@@ -55,4 +55,7 @@ def steer_by_errors(
     in_time = np.pad(taps.T.ravel(), 1)
     timing = levels["timing_gain"] * np.vdot(in_time[:-2] - in_time[2:], gradient.T).real / RUN
     passed = taps.sum()
-    steer(front, phase, timing, learn * errors.mean() * passed.conj() / (abs(passed) ** 2 + 0.1))
+    dc = learn * errors.mean() * passed.conj() / (abs(passed) ** 2 + 0.1)
+    # Where many decisions are wrong, a wide carrier loop would slip.
+    clearance = levels["tolerance"] * levels["signal"] / levels["noise"]
+    steer(front, phase, timing, dc, np.clip((clearance - 1.5) / 6, 0.1, 1))

@@ -1,7 +1,8 @@
 """Two searches over one set of centers: the RBF network with feedback, and sequence estimation.
 
 A word packs symbols as digits of `bits` bits, newest lowest. A state is a word of `memory` digits
-and a branch has one more. Each branch has a center, and older symbols are cancelled linearly.
+and a branch has one more. Each branch has a center. Older symbols are cancelled linearly: the tail
+from each survivor's own word, and the echo, which is older than any word, from the best path.
 The C++ twins of these functions are in lib/trellis-inl.h.
 """
 
@@ -16,6 +17,7 @@ from lerbf.kernels.front_end import RUN, join
 RING = 2 * RUN  # a run's symbols leave when the next has been searched
 WORD_BITS = 32
 MIN_STATES, MAX_BRANCHES = 16, 4096
+MAX_FEEDBACK = 32
 MAX_LLR = 100.0
 BIAS, PRECISION = -2, -1  # the table's rows after the parts of each center's offset
 
@@ -30,10 +32,12 @@ class Trellis:
     target: np.ndarray  # what the last symbols add to a sample, newest first
     table: np.ndarray
     noise: float
+    past: np.ndarray  # the symbols decided before this run, oldest first
 
     def __post_init__(self) -> None:
         self.order, self.states = 1 << self.bits, 1 << self.bits * self.memory
         self.branches = np.arange(self.order * self.states)
+        self.reach = WORD_BITS // self.bits  # digits in a word
         self.nats = (len(self.table) - 2) / (2 * self.noise)  # in one unit of cost
         linear = self.respond(self.branches, self.target[: self.memory + 1])
         self.centers = linear + join(self.table[:BIAS])
@@ -48,7 +52,12 @@ class Trellis:
 
     def tail(self, older: np.ndarray | int) -> np.ndarray:
         """What the symbols before a branch add."""
-        return self.respond(older, self.target[self.memory + 1 :])
+        return self.respond(older, self.target[self.memory + 1 : self.reach + 1])
+
+    def echo(self, settled: list[int]) -> complex:
+        """What symbols before the word add. `settled` lists them, oldest first."""
+        taps = self.target[self.reach + 1 :]
+        return self.points[settled[::-1][: len(taps)]] @ taps if len(taps) else 0
 
 
 def search_survivors(
@@ -61,9 +70,11 @@ def search_survivors(
 ) -> None:
     """The Viterbi algorithm, with the tail cancelled by each survivor's own symbols."""
     before, states = trellis.branches >> trellis.bits, np.arange(trellis.states)
+    settled = list(trellis.past[: -trellis.reach])
     for time, sample in enumerate(run, at):
         last = words[(time - 1) % RING].astype(np.int64)
-        left = sample - trellis.tail(last >> trellis.bits * trellis.memory)
+        left = sample - trellis.echo(settled) - trellis.tail(last >> trellis.bits * trellis.memory)
+        settled.append(trellis.digits(last[costs.argmin()], trellis.reach)[-1])
         totals = costs[before] + trellis.table[BIAS] + np.abs(left[before] - trellis.centers) ** 2
         best = totals.reshape(trellis.order, -1).argmin(0) * trellis.states + states
         costs[:] = totals[best]
@@ -109,8 +120,10 @@ def search_network(
     """
     before, table = trellis.branches >> trellis.bits, trellis.table
     left, posteriors, path = run.copy(), np.empty((RUN, trellis.order)), []
+    settled = list(trellis.past[: -trellis.reach])
     for time in range(RUN):
-        left[time] -= trellis.tail(older)
+        left[time] -= trellis.echo(settled) + trellis.tail(older)
+        settled.append(trellis.digits(older, trellis.reach - trellis.memory)[-1])
         distances = np.abs(left[time] - trellis.centers) ** 2
         totals = costs[before] + table[BIAS] + table[PRECISION] * distances
         best = int(totals.argmin())

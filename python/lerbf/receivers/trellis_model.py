@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lerbf.kernels.tracking import MAX_WINDOW
-from lerbf.kernels.trellis import MAX_BRANCHES, MIN_STATES, WORD_BITS
+from lerbf.kernels.trellis import MAX_BRANCHES, MAX_FEEDBACK, MIN_STATES
 from lerbf.receivers.channel_fit import ChannelFit
 from lerbf.receivers.constellation import Constellation
 from lerbf.receivers.curvature import fit_curvature, is_curved
@@ -100,9 +100,7 @@ def _choose_filter(
         return plain_filter(padded, fit.noise), memory
 
     lead = 3 if len(colour) else planes - 1
-    feedback = min(max(lead + length - 1, least), WORD_BITS // bits)
-    if length - 1 > feedback:  # what feedback cannot reach must be cancelled by the filter
-        lead = min(length, 16)
+    feedback = min(max(lead + length - 1, least), MAX_FEEDBACK)
     longest = min(lead + min(length + 12, fit.peak + MAX_AFTER_PEAK), MAX_WINDOW)
     design = mmse_filter(channel, fit.noise, colour, lead, range(2, longest + 1), feedback)
     energy = (design.target * design.target.conj()).real.cumsum()

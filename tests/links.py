@@ -1,0 +1,76 @@
+"""Links for the equalizers' tests, computed from formulas and not by the product's testbed."""
+
+import numpy as np
+
+from lerbf import Constellation, named_points
+
+PROAKIS_B = [0.407, 0.815, 0.407]
+
+
+def noisy(rng, signal, snr_db):
+    """With noise this far below unit power."""
+    if np.iscomplexobj(signal):
+        noise = rng.normal(size=2 * len(signal)).view(complex) / np.sqrt(2)
+    else:
+        noise = rng.normal(size=len(signal))
+    return signal + 10 ** (-snr_db / 20) * noise
+
+
+def multipath(name, taps, snr_db, count, seed=0, curve=lambda v: v):
+    """The symbols sent and the samples received, one a symbol."""
+    rng = np.random.default_rng(seed)
+    sent = rng.choice(named_points(name), count)
+    return sent, noisy(rng, curve(np.convolve(sent, taps / np.linalg.norm(taps))), snr_db)
+
+
+def radio(name, sps, snr_db, count, *, ppm=0.0, carrier=0.0, seed=0):
+    """Raised-cosine pulses over two paths, sampled by a clock that is `ppm` fast."""
+    rng = np.random.default_rng(seed)
+    sent = rng.choice(named_points(name), count)
+    times = np.arange(int(count * sps * (1 + ppm * 1e-6))) / (sps * (1 + ppm * 1e-6))
+    signal = np.zeros(len(times), sent.dtype if not carrier else complex)
+    for delay, gain in ((0.3, 0.85), (1.7, 0.5j if np.iscomplexobj(signal) else 0.5)):
+        for offset in range(-5, 7):
+            index = np.floor(times - delay).astype(int) + offset
+            t = times - delay - index
+            pulse = np.sinc(t) * (np.sinc(0.4 * t + 0.5) + np.sinc(0.4 * t - 0.5)) * np.pi / 4
+            signal += gain * pulse * sent.take(index, mode="wrap")
+    if carrier:
+        signal *= np.exp(2j * np.pi * carrier * times)
+    return sent, noisy(rng, signal, snr_db - 10 * np.log10(sps))
+
+
+def errors(name, symbols, sent, first=128):
+    """Which symbols from `first` on are wrong, short of the last 20."""
+    nearest = Constellation(name).nearest
+    return nearest(symbols[first : len(sent) - 20]) != nearest(sent[first:-20])
+
+
+def in_chunks(receiver, samples, starts, sizes):
+    """The symbols and log-likelihood ratios for a stream that is cut to `sizes`, in a loop."""
+    parts, first = [], 0
+    while first < len(samples):
+        last = first + sizes[len(parts) % len(sizes)]
+        inside = [start - first for start in starts if first <= start < last]
+        parts.append(receiver.process(samples[first:last], inside))
+        first = last
+    return np.concatenate([p.symbols for p in parts]), np.concatenate([p.llrs for p in parts])
+
+
+def viterbi(samples, points, taps, curve=lambda v: v):
+    """Maximum-likelihood sequence estimation with the channel known."""
+    order, length = len(points), len(taps)
+    words = np.arange(order**length)
+    digits = words[:, None] // order ** np.arange(length) % order
+    levels = curve(points[digits] @ (taps / np.linalg.norm(taps)))
+    states = order ** (length - 1)
+    costs, choices = np.zeros(states), []
+    for sample in samples:
+        totals = (costs[words // order] + np.abs(sample - levels) ** 2).reshape(order, states)
+        choices.append(totals.argmin(0))
+        costs = totals.min(0)
+    state, path = costs.argmin(), []
+    for choice in choices[::-1]:
+        path.append(state % order)
+        state = (choice[state] * states + state) // order
+    return points[path[::-1]]
