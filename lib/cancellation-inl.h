@@ -97,13 +97,14 @@ private:
         const float odds = (1 - state.absent) / (state.absent * cell.order);
         const V silence = hn::Set(d, cell.tracker.can_fall_silent ? std::log(odds) : kFar);
         const V own_energy = hn::Set(d, energy(user)), half = hn::Set(d, 0.5f);
+        const V noise = hn::Set(d, cell.noise * (1 + 0.45f * cell.count * state.exposure));
         cell.estimate(user, moved);
         for (size_t slot = 0; slot < kSlots; slot += N) {
             const float* const sum = uncertain + kMaxLanes + slot;
             const V own = hn::Load(d, cell.estimates[user].variances + slot);
             const V beside = hn::Add(hn::LoadU(d, sum - 1), hn::LoadU(d, sum + 1));
             const V twice_others = hn::MulAdd(half, beside, hn::NegMulAdd(own_energy, own, hn::Load(d, sum)));
-            const V disturbance = hn::MulAdd(hn::Max(twice_others, hn::Zero(d)), hn::Set(d, state.exposure), hn::Set(d, cell.noise));
+            const V disturbance = hn::MulAdd(hn::Max(twice_others, hn::Zero(d)), hn::Set(d, state.exposure), noise);
             const V precision = hn::Div(hn::Set(d, cell.kNats * energy(user)), disturbance);
             const C estimate = C::load(moved + slot);
             for (size_t n = 0; n <= cell.order; ++n) {

@@ -8,7 +8,9 @@ from lerbf.kernels.cell import Cell
 
 _BOX_SWEEPS, _SOFT_SWEEPS = 24, 10
 _BOX_TOLERANCE, _SOFT_TOLERANCE = 0.06, 0.03  # of the points' spacing
-_CAUTION = 2  # users who cancel each other come to agree, and so grow too sure
+# Users who cancel each other come to agree, and so grow too sure. Against that, what is uncertain
+# counts twice, and the noise counts more as the load grows.
+_CAUTION, _LOAD_CAUTION = 2, 0.45
 
 
 def cancel_interference(cell: Cell) -> None:
@@ -47,7 +49,8 @@ def _soften(cell: Cell, user: int) -> float:
     energy, absent = cell.energies[user], cell.users["absent"][user]
     uncertain = np.convolve(cell.energies @ cell.variances, [0.25, 0.5, 0.25], "same")
     others = np.maximum(uncertain - 0.5 * energy * cell.variances[user], 0)
-    precision = cell.nats * energy / (cell.noise + _CAUTION * cell.users["exposure"][user] * others)
+    caution = _CAUTION * others + _LOAD_CAUTION * len(cell.users) * cell.noise
+    precision = cell.nats * energy / (cell.noise + cell.users["exposure"][user] * caution)
     cell.costs[user] = precision * np.abs(cell.estimate(user) - cell.points[:, None]) ** 2
     odds = (1 - absent) / (absent * (len(cell.points) - 1))
     cell.costs[user, -1] += np.log(odds) if cell.tracker["can_fall_silent"] else 1e9

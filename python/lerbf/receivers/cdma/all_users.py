@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from lerbf.receivers.detector import RUN, Detector
 from lerbf.receivers.front_end import FrontEnd
 from lerbf.receivers.samples import SampleBuffer
 from lerbf.storage import Part
+
+_MARGIN = 2  # chips
 
 
 class AllUsersTrainer(Part):
@@ -39,7 +42,8 @@ class AllUsersDetector(Detector):
         self.front, self.constellation = front, constellation
         parts, chips = 1 + np.iscomplexobj(fit.signatures), preambles.chips
         order = np.argsort(fit.spans[:, 0], kind="stable")
-        signatures, spans = fit.signatures[order], fit.spans[order]
+        signatures = fit.signatures[order]
+        spans, memory = _plan_search(fit.spans[order], chips, len(constellation))
         self._signatures = np.zeros((2, parts, len(order), LAGS * chips), np.float32)
         self._signatures[0] = split(signatures.reshape(len(order), -1), parts)
         self._past = np.ascontiguousarray(split(preambles.symbols[order, 1 - LAGS :], parts))
@@ -49,19 +53,22 @@ class AllUsersDetector(Detector):
         self._users["column"], self._users["first"], self._users["last"] = order, *spans.T
         self._users["exposure"] = _exposures(signatures)
         self._users["absent"] = LEAST_ABSENT
+        energies = (np.abs(signatures) ** 2).sum((1, 2))
+        self._users["doubt"] = [
+            _lone_error_rate(snr, constellation, parts) for snr in energies / fit.noise
+        ]
         # Tracking starts as if it had made the fit: the fewer unknowns that had, the more slowly.
         worth = len(preambles) * np.diff(spans).sum() / fit.unknowns
         self._users["step"] = RUN / (RUN + worth)
 
         self._tracker: np.ndarray = np.zeros((), TRACKER)
-        self._tracker["memory"] = _memory(spans, chips, len(constellation))
+        self._tracker["memory"] = memory
         self._tracker["scale"] = constellation.rms
         self._tracker["spacing"] = constellation.spacing / constellation.rms
         self._tracker["noise"] = fit.noise
         # Where zero is a point, silence is just data.
         self._tracker["can_fall_silent"] = np.abs(constellation.unit_points).min() > 0.1
-        signal = np.vdot(signatures, signatures).real / chips
-        self._most_noise = 2 * fit.noise + 0.1 * signal / len(constellation)
+        self._most_noise = 2 * fit.noise + 0.1 * energies.sum() / (chips * len(constellation))
 
     def detect(
         self, samples: SampleBuffer, symbols: np.ndarray, llrs: np.ndarray, learn: bool
@@ -108,6 +115,12 @@ class AllUsersDetector(Detector):
         return (self._users["absent"] < 0.5) & (self._users["last"] > 0)
 
 
+def _lone_error_rate(snr: float, constellation: Constellation, parts: int) -> float:
+    """About the symbol error rate of a user whom no other disturbs."""
+    distance = constellation.spacing / constellation.rms * math.sqrt(snr * parts / 8)
+    return min(constellation.neighbours * math.erfc(distance) / 2, 1 - 1 / len(constellation))
+
+
 def _exposures(signatures: np.ndarray) -> np.ndarray:
     """For each user, the mean share of another symbol's energy that its matched filter lets in."""
     users, _, chips = signatures.shape
@@ -119,6 +132,20 @@ def _exposures(signatures: np.ndarray) -> np.ndarray:
         later = np.abs(units[:, shift:].conj() @ units[:, :-shift].T) ** 2
         leaks += later + later.T
     return leaks.mean(1)
+
+
+def _plan_search(spans: np.ndarray, chips: int, order: int) -> tuple[np.ndarray, int]:
+    """The spans to track and the search's memory.
+
+    A margin lets in paths that were in a fade during the preamble, unless it rules out the joint
+    search.
+    """
+    margins = np.array([-_MARGIN, _MARGIN]) * (spans[:, 1:] > 0)
+    wide = (spans + margins).clip(0, LAGS * chips)
+    for candidate in (wide, spans):
+        if memory := _memory(candidate, chips, order):
+            return candidate, memory
+    return wide, 0
 
 
 def _memory(spans: np.ndarray, chips: int, order: int) -> int:

@@ -21,6 +21,7 @@ from lerbf.receivers.samples import SampleBuffer
 
 NOISE_FLOOR = 1e-6
 _ROUNDS, _ITERATIONS = 12, 30
+_USUAL_CARRIER = 2 * np.pi * 1e-3
 _SEGMENT, _SEARCHED = 8, 256  # symbols of one carrier phase, and of the whole coarse search
 
 
@@ -78,7 +79,6 @@ def fit_signatures(received: np.ndarray, preambles: Preambles) -> SignatureFit:
     model = Chips(chips) if codes is None else Paths(codes)
     rows = len(regressors)
     frequency = search_carrier(received[LAGS - 1 :], regressors)
-    times = np.arange(rows)[:, None] - (rows - 1) / 2
     values = np.zeros((len(preambles.symbols), LAGS * chips), received.dtype)
     active = np.zeros(values.shape, bool)
     rotor = carrier_rotor(received.shape, frequency)[LAGS - 1 :]
@@ -101,11 +101,9 @@ def fit_signatures(received: np.ndarray, preambles: Preambles) -> SignatureFit:
         noise = _energy(residual) / (spare * residual.size) + NOISE_FLOOR
         settled, fit_frequency = noise > 0.8 * noise_before, frequency
         if np.iscomplexobj(received):
-            # The signatures absorb part of any turn, which leaves only the spare part to be seen.
-            slope = times * fitted
-            step = np.vdot(slope, residual).imag / (spare * _energy(slope) + 1e-9)
-            frequency += np.clip(step, -1 / rows, 1 / rows)
-            settled &= step**2 * _energy(slope) < 0.01 * noise * residual.size
+            step = _carrier_step(fitted, residual, spare, noise, frequency)
+            frequency += step
+            settled &= step**2 * rows**2 * _energy(fitted) < 0.1 * noise * residual.size
             settled &= abs(step) * rows < 0.05
 
     heard = model.heard(np.abs(values) ** 2 * (rows / noise), active)
@@ -168,6 +166,18 @@ def _solve(
     return values
 
 
+def _carrier_step(
+    fitted: np.ndarray, residual: np.ndarray, spare: float, noise: float, frequency: float
+) -> float:
+    """A Gauss-Newton step. A prior keeps a short preamble from making an offset up."""
+    rows = len(fitted)
+    slope = (np.arange(rows)[:, None] - (rows - 1) / 2) * fitted
+    prior = noise / (2 * _USUAL_CARRIER**2)
+    # The signatures absorb part of any turn, which leaves only the spare part to be seen.
+    step = (np.vdot(slope, residual).imag - prior * frequency) / (spare * _energy(slope) + prior)
+    return float(np.clip(step, -1 / rows, 1 / rows))
+
+
 def _beats_chance(fit: SignatureFit, received: np.ndarray, preambles: Preambles) -> bool:
     """Whether the fit explains more than it could of chips that hold other symbols."""
     rows, chips = fit.residual.shape
@@ -180,4 +190,4 @@ def _beats_chance(fit: SignatureFit, received: np.ndarray, preambles: Preambles)
     evidence = halves * (rows * dimensions) * np.log(power / fit.noise)
     chance = fit.unknowns * dimensions / chips
     chosen = len(fit.spans) if preambles.codes is None else 3 * fit.unknowns
-    return bool(evidence > 12 + 4 * (halves * chance) ** 0.5 + 0.15 * chance + 3 * chosen)
+    return bool(evidence > 20 + 6 * (halves * chance) ** 0.5 + 0.25 * chance + 3 * chosen)

@@ -73,8 +73,7 @@ class Paths:
         return clear & (active | (scores > 0.7 * best_new)) | strongest & (scores > 0)
 
     def spans(self, active: np.ndarray) -> np.ndarray:
-        # One chip on either side lets tracking find paths that were too weak for the preamble.
-        return (_extent(active) + np.array([-1, self._chips])).clip(0, active.shape[1])
+        return _extent(active) + np.array([0, self._chips - 1])
 
     def heard(self, scores: np.ndarray, active: np.ndarray) -> np.ndarray:
         return scores.sum(1) > 7 + np.log(self._last_delay)
