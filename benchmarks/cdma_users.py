@@ -68,7 +68,8 @@ def loads():
     ]:  # fmt: skip
         ours, wiener = error_rates(users=count, chips=chips, snr_db=snr_db, constellation=name)
         print(
-            f"{name:6} {count:5} {chips:5} {snr_db:3} {ours:8.1e} {wiener:8.1e} {ours / wiener:6.3f}"
+            f"{name:6} {count:5} {chips:5} {snr_db:3}",
+            f"{ours:8.1e} {wiener:8.1e} {ours / wiener:6.3f}",
         )
 
 
