@@ -9,7 +9,8 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "preamble.cc"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
+
+#include "sign_screen-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lerbf::HWY_NAMESPACE {
@@ -17,112 +18,10 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 using std::size_t;
-using std::uint64_t;
-
-constexpr size_t mean_symbols = 32;
-constexpr size_t tile_symbols = 64 * mean_symbols;
-constexpr size_t most_lanes = 8;
-
-// Bit k of words[part][n] says whether sample n + k * sps is above the mean of its run.
-template <size_t Parts>
-void pack_signs(const float* samples, size_t runs, size_t sps, uint64_t* const (&words)[2])
-{
-    const size_t run = mean_symbols * sps;
-    std::vector<uint64_t> recent(Parts * sps);
-    for (size_t first = runs * run; first > 0;) {
-        first -= run;
-        const float* values = samples + first * Parts;
-        double sums[8] = {};
-        for (size_t n = 0; n < run * Parts; n += 8)
-            for (size_t lane = 0; lane < 8; ++lane) sums[lane] += values[n + lane];
-        for (size_t lane = Parts; lane < 8; ++lane) sums[lane % Parts] += sums[lane];
-        float mean[Parts];
-        for (size_t part = 0; part < Parts; ++part) mean[part] = sums[part] / run;
-        for (size_t phase = 0; phase < sps; ++phase) {
-            uint64_t word[Parts];
-            std::copy_n(&recent[phase * Parts], Parts, word);
-            for (size_t symbol = mean_symbols; symbol-- > 0;) {
-                const size_t n = symbol * sps + phase;
-                for (size_t part = 0; part < Parts; ++part) {
-                    word[part] = 2 * word[part] + (values[n * Parts + part] > mean[part]);
-                    words[part][first + n] = word[part];
-                }
-            }
-            std::copy_n(word, Parts, &recent[phase * Parts]);
-        }
-    }
-}
-
-// Signs that agree, less those that differ, squared.
-template <class Counts>
-HWY_INLINE Counts squared_agreement(Counts differing, size_t compared)
-{
-    const hn::DFromV<Counts> counts;
-#if HWY_TARGET == HWY_SCALAR
-    const auto sum = compared - 2 * hn::GetLane(differing);
-    return hn::Set(counts, sum * sum);
-#else
-    const auto sum = hn::BitCast(hn::Repartition<std::int32_t, decltype(counts)>(),
-                                 hn::Set(counts, compared) - differing - differing);
-    return hn::BitCast(counts, hn::MulEven(sum, sum));
-#endif
-}
-
-template <size_t Parts, size_t Targets>
-size_t screen(Span<const float, 2> samples, size_t sps, size_t first,
-              Span<const std::int8_t, 2> signs, std::int64_t level, Span<std::int64_t> passed)
-{
-    const size_t length = signs.shape[1], pieces = (length + 63) / 64, run = mean_symbols * sps;
-    std::vector<uint64_t> wanted(2 * pieces), used(pieces);
-    for (size_t k = 0; k < length; ++k) {
-        used[k / 64] |= uint64_t{1} << k % 64;
-        for (size_t part = 0; part < Targets; ++part)
-            wanted[k / 64 * 2 + part] |= uint64_t{signs.row(part)[k] > 0} << k % 64;
-    }
-    const size_t tile = std::min(tile_symbols * sps, passed.size());
-    const size_t room = tile + length * sps + 2 * run + most_lanes;
-    std::vector<uint64_t> storage(Parts * room);
-    uint64_t* const words[2] = {storage.data(), storage.data() + (Parts - 1) * room};
-
-    const hn::CappedTag<uint64_t, most_lanes> counts;
-    const hn::RebindToSigned<decltype(counts)> powers;
-    size_t found = 0;
-    for (size_t begin = first, end = first + passed.size(); begin < end; begin += tile) {
-        const size_t stop = std::min(begin + tile, end), origin = begin / run * run;
-        const size_t runs = (stop + (length - 1) * sps - origin + run - 1) / run;
-        pack_signs<Parts>(samples.row(origin), runs, sps, words);
-        for (size_t start = begin; start < stop; start += hn::Lanes(counts)) {
-            auto real = hn::Zero(counts), imaginary = real;
-            for (size_t piece = 0; piece < pieces; ++piece) {
-                const size_t at = start - origin + piece * 64 * sps;
-                const auto mask = hn::Set(counts, used[piece]);
-                const auto differing = [&](size_t part, uint64_t bits) HWY_ATTR {
-                    const auto seen = hn::LoadU(counts, words[part] + at);
-                    return hn::PopulationCount(hn::And(hn::Xor(seen, hn::Set(counts, bits)), mask));
-                };
-                real += differing(0, wanted[2 * piece]);
-                if constexpr (Parts == 2) imaginary += differing(1, wanted[2 * piece]);
-                if constexpr (Targets == 2) {
-                    real += differing(1, wanted[2 * piece + 1]);
-                    imaginary += differing(0, ~wanted[2 * piece + 1]);
-                }
-            }
-            auto power = squared_agreement(real, Targets * length);
-            if constexpr (Parts == 2) power += squared_agreement(imaginary, Targets * length);
-            const auto signed_power = hn::BitCast(powers, power);
-            if (hn::AllTrue(powers, signed_power < hn::Set(powers, level))) continue;
-            std::int64_t each[most_lanes];
-            hn::StoreU(signed_power, powers, each);
-            for (size_t lane = 0; lane < std::min(hn::Lanes(counts), stop - start); ++lane)
-                if (each[lane] >= level) passed[found++] = start + lane;
-        }
-    }
-    return found;
-}
 
 double dot(const double* left, const double* right, size_t length)
 {
-    const hn::CappedTag<double, most_lanes> doubles;
+    const hn::CappedTag<double, 8> doubles;
     auto sums = hn::Zero(doubles);
     size_t k = 0;
     for (; k + hn::Lanes(doubles) <= length; k += hn::Lanes(doubles))
@@ -224,9 +123,8 @@ private:
 size_t ScreenSigns(Span<const float, 2> samples, size_t sps, size_t first,
                    Span<const std::int8_t, 2> signs, std::int64_t level, Span<std::int64_t> passed)
 {
-    if (samples.shape[1] == 1) return screen<1, 1>(samples, sps, first, signs, level, passed);
-    if (signs.shape[0] == 1) return screen<2, 1>(samples, sps, first, signs, level, passed);
-    return screen<2, 2>(samples, sps, first, signs, level, passed);
+    if (samples.shape[1] == 1) return sign_screen::screen<1>(samples, sps, first, signs, level, passed);
+    return sign_screen::screen<2>(samples, sps, first, signs, level, passed);
 }
 
 void ExplainPreamble(Span<const float, 2> samples, size_t sps, Span<const std::int64_t> starts,
@@ -266,7 +164,7 @@ std::size_t screen_signs(Span<const float, 2> samples, std::size_t sps, std::siz
 {
     require_samples(samples, sps, signs.shape[0]);
     const std::size_t run = 32 * sps, usable = samples.shape[0] / run * run;
-    require(signs.shape[1] >= 1, "signs must not be empty");
+    require(signs.shape[1] >= 1 && signs.shape[1] <= 256, "there must be 1 to 256 signs");
     require(first <= usable && first + passed.size() + (signs.shape[1] - 1) * sps <= usable,
             "the starts must lie in whole runs of the samples");
     return HWY_DYNAMIC_DISPATCH(ScreenSigns)(samples, sps, first, signs, level, passed);

@@ -113,13 +113,13 @@ def test_chunks_and_saving_change_nothing(tmp_path_factory, cuts, sps):
 @pytest.mark.parametrize(("parts", "targets"), [(1, 1), (2, 1), (2, 2)])
 def test_kernels_agree(instruction_set, parts, targets):
     rng = np.random.default_rng(3)
-    samples = rng.normal(1, 1, (7200, parts)).astype(np.float32)
+    samples = rng.normal(1, 1, (15000, parts)).astype(np.float32)
     signs, preamble = rng.choice(np.int8([-1, 1]), (targets, 75)), rng.normal(size=(2, targets, 37))
     preamble -= preamble.mean(-1, keepdims=True)
     results = []
     for name in (instruction_set, "numpy"):
         kernels.use(name)
-        passed = np.empty(6501, np.int64)
+        passed = np.empty(14001, np.int64)
         starts = passed[: screen_signs(samples, 3, 13, signs, 400 * targets, passed)]
         shares = np.empty((20, 2))
         explain_preamble(samples, 3, starts[:20], preamble, 2, shares)
