@@ -149,7 +149,7 @@ asserts:
 - ${ num_taps >= 1 and 1 <= degree <= 9 }
 - ${ (num_taps * degree if type == 'complex' else __import__('math').comb(num_taps + degree, degree) - 1) <= 4096 }
 - ${ 0 <= num_feedback <= (0 if algorithm == 'rls' else 64) }
-- ${ 1 <= horizon <= 65536 }
+- ${ 1 <= horizon <= 4096 }
 - ${ 1 <= num_outputs <= 3 }
 - ${ step is None or step > 0 }
 - ${ forgetting is None or 0.5 <= forgetting <= 1 }

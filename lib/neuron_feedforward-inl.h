@@ -38,8 +38,8 @@ struct Gathered : Neuron<T> {
             hn::Store(slope, d, slopes + i);
         }
         for (std::size_t k = begin; this->tracing && k < end; ++k) this->trace(k);
-        if (end == first + batch && this->state.learning) update(first, norms, slopes);
         this->state.age += end - begin;
+        if (end == first + batch && this->state.learning) update(first, norms, slopes);
     }
 
     // Sums the terms by each part of the weights, and sums their squares.
@@ -74,13 +74,15 @@ struct Gathered : Neuron<T> {
         }
         HWY_ALIGN float pulls[parts<T>][width];
         const V step = hn::Set(d, annealed_step(this->state));
+        const V ceiling = hn::Set(d, float(this->state.ceiling));
         const V regularization = hn::Set(d, float(this->state.regularization));
         for (std::size_t i = 0; i < width; i += lanes) {
             const V target = hn::LoadU(d, floats(this->targets + first) + i);
             const V error = target - hn::LoadU(d, floats(this->outputs + first) + i);
-            V pull = step * error * hn::Load(d, slopes + i);
-            if (this->state.rule == Rule::normalized)
-                pull = pull / (hn::Load(d, energies + i) + regularization);
+            const V energy = hn::Load(d, energies + i);
+            const V rate = this->state.rule == Rule::normalized ? step / (energy + regularization)
+                                                                : hn::Min(step, ceiling / energy);
+            const V pull = rate * error * hn::Load(d, slopes + i);
             hn::Store(hn::IfThenElseZero(target == target, pull), d, pulls[0] + i);
         }
         if constexpr (parts<T> == 2)

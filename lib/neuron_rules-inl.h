@@ -117,7 +117,10 @@ HWY_INLINE float annealed_step(const State& state)
 // inner product of this sample's gradient and the last one's.
 HWY_INLINE float learning_rate(State& state, float squared_error, float energy, float agreement)
 {
-    if (state.rule < Rule::normalized) return annealed_step(state);
+    if (state.rule < Rule::normalized) {
+        const float step = annealed_step(state), ceiling = state.ceiling;
+        return HWY_UNLIKELY(step * energy > ceiling) ? ceiling / energy : step;
+    }
     if (state.rule == Rule::eanngd) state.regularization += state.adaptation * squared_error;
     if (state.rule == Rule::fanngd) {
         const double pace = state.adaptation / (state.last_denominator * state.last_denominator);

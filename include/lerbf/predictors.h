@@ -28,8 +28,8 @@ struct State {
     Rule rule;
     Event event;
     std::int64_t num_feedback, count, age, learning, armed, batches;
-    double step, slope, headroom, regularization, floor, adaptation, search_time, search_gain;
-    double forgetting, last_rate, last_denominator, deviation;
+    double step, ceiling, slope, headroom, regularization, floor, adaptation, search_time;
+    double search_gain, forgetting, last_rate, last_denominator, deviation;
     double peak, fast, medium, slow, spread;
     std::complex<double> last_gradient, offset;
 };

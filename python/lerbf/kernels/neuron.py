@@ -24,7 +24,7 @@ Rule = IntEnum("Rule", "CONSTANT STC DARKEN_MOODY NORMALIZED EANNGD FANNGD", sta
 Event = IntEnum("Event", "NONE CHANGED DIVERGED", start=0)
 
 _WHOLE = "recursion rule event num_feedback count age learning armed batches"
-_REAL = """step slope headroom regularization floor adaptation search_time search_gain
+_REAL = """step ceiling slope headroom regularization floor adaptation search_time search_gain
            forgetting last_rate last_denominator deviation peak fast medium slow spread"""
 STATE = np.dtype(
     [(name, "i8") for name in _WHOLE.split()]
@@ -119,8 +119,8 @@ class _Neuron(SimpleNamespace):
     def run(self, begin: int, count: int, trajectory: np.ndarray) -> None:
         if self.recursion == Recursion.GATHERED:
             trajectory[:] = self.weights
-            self.gathered(begin - self.count % BATCH, (self.count + count) % BATCH == 0)
             self.age += count
+            self.gathered(begin - self.count % BATCH, (self.count + count) % BATCH == 0)
         else:
             self.each_sample(begin, count, trajectory)
         self.count += count
@@ -132,10 +132,9 @@ class _Neuron(SimpleNamespace):
         outputs[:] = activate(self.weights @ terms, self.slope, self.headroom)
         if complete and self.learning:
             targets, slopes = self.tape[TARGET_ROW, first : first + BATCH], self.derivative(outputs)
-            pulls = self.annealed_step() * each_part(np.multiply, targets - outputs, slopes)
-            if self.rule == Rule.NORMALIZED:
-                energies = abs(slopes) ** 2 / self.parts * (abs(terms) ** 2).sum(0)
-                pulls /= energies + self.regularization
+            energies = abs(slopes) ** 2 / self.parts * (abs(terms) ** 2).sum(0)
+            rates = self.rate(0, energies, 0)
+            pulls = rates * each_part(np.multiply, targets - outputs, slopes)
             self.weights += terms.conj() @ np.where(np.isnan(targets), 0, pulls)
 
     def each_sample(self, begin: int, count: int, trajectory: np.ndarray) -> None:
@@ -206,10 +205,14 @@ class _Neuron(SimpleNamespace):
             return self.step * searching / (searching + self.search_time * time**2)
         return self.step
 
-    def rate(self, error: Any, energy: float, agreement: float) -> float:
-        """`agreement` is the inner product of this sample's gradient and the last one's."""
+    def rate(self, error: Any, energy: Any, agreement: float) -> Any:
+        """`energy` is the squared norm of the output's derivative by the weights, and `agreement`
+        is the inner product of this sample's gradient and the last one's.
+        """
         if self.rule < Rule.NORMALIZED:
-            return self.annealed_step()
+            return np.minimum(self.annealed_step(), np.divide(self.ceiling, energy))
+        if self.rule == Rule.NORMALIZED:
+            return self.step / (energy + self.regularization)
         if self.rule == Rule.EANNGD:
             self.regularization += self.adaptation * abs(error) ** 2
         if self.rule == Rule.FANNGD:

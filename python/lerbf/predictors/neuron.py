@@ -42,26 +42,17 @@ class AdaptiveNeuron(Saveable):
         algorithm = checks.choice("algorithm", algorithm, ALGORITHMS)
         if np.dtype(dtype).kind not in "fc":
             raise ValueError(f"dtype must be float32 or complex64, not {np.dtype(dtype)}")
-        self._terms = Terms(
-            num_taps, degree, num_feedback, bias, delay, np.dtype(dtype).kind == "c"
-        )
+        is_complex = np.dtype(dtype).kind == "c"
+        self._terms = Terms(num_taps, degree, num_feedback, bias, delay, is_complex)
         if refit is None:
             refit = scale and algorithm != "rls" and self.num_terms <= MAX_REFIT_TERMS
         if refit and self.num_terms > MAX_REFIT_TERMS:
             raise ValueError(f"refit takes at most {MAX_REFIT_TERMS} terms, not {self.num_terms:,}")
         self._learner = Learner(self._terms, algorithm, bool(scale), bool(refit), **rule)
-        self._initial_weights = np.zeros(self.num_terms, self.dtype)
-        if initial_weights is not None:
-            given = checks.stream(
-                "initial_weights",
-                checks.finite_array("initial_weights", initial_weights),
-                self.dtype,
-            )
-            if len(given) != self.num_terms:
-                raise ValueError(
-                    f"initial_weights must have {self.num_terms} entries, not {len(given)}"
-                )
-            self._initial_weights = given
+        start = np.zeros(self.num_terms) if initial_weights is None else initial_weights
+        self._initial_weights = start = checks.stream("initial_weights", start, self.dtype).copy()
+        if len(start) != self.num_terms or not np.isfinite(start).all():
+            raise ValueError(f"initial_weights must have {self.num_terms} finite entries")
         self.reset()
 
     @property
@@ -107,11 +98,13 @@ class AdaptiveNeuron(Saveable):
     @frozen.setter
     def frozen(self, frozen: bool) -> None:
         self._learner.set_learning(not frozen)
+        self._held = self._held if frozen else None
 
     def reset(self) -> None:
         """Forget the signal and all that was learned from it. The settings stay."""
         terms, learner = self._terms, self._learner
         self.divergences = 0
+        self._held: np.ndarray | None = None  # frozen weights in input units, which suit any scale
         self._weights = self._initial_weights.copy()
         self._schedule = Schedule(terms, learner.refit)
         scales = [self._new_scale(is_target=True)]
@@ -135,12 +128,7 @@ class AdaptiveNeuron(Saveable):
         self, signals: list[np.ndarray], out: np.ndarray | None, trace: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """The output, and if `trace` the weights behind each of its samples."""
-        tape, learner, schedule, state = (
-            self._tape,
-            self._learner,
-            self._schedule,
-            self._learner.state,
-        )
+        tape, schedule, learner = self._tape, self._schedule, self._learner
         total, done = len(signals[0]), 0
         if out is None:
             out = np.empty(total, self.dtype)
@@ -152,15 +140,18 @@ class AdaptiveNeuron(Saveable):
             count, surge = tape.write([signal[done : done + until_review] for signal in signals])
             traced = trajectory[done : done + count]
             made = adapt_neuron(
-                tape.rows, tape.offsets, self._weights, learner.memory, state, tape.column,
+                tape.rows, tape.offsets, self._weights, learner.memory, learner.state, tape.column,
                 out[done : done + count], traced,
             )  # fmt: skip
             tape.column += made
             done += made
             if trace:
                 traced[:made] = self._in_input_units(traced[:made])
-            if event := int(state["event"]):
-                self._recover() if event == Event.DIVERGED else self._note_change()
+            event = learner.state["event"].item()
+            if event == Event.DIVERGED:
+                self._recover()
+            elif event == Event.CHANGED:
+                self._note_change()
             if surge and made == count:
                 self._make_room()
             if made == until_review and schedule.due == self.count:
@@ -204,46 +195,50 @@ class AdaptiveNeuron(Saveable):
 
     def _adopt_scale(self, old_units: np.ndarray | None = None) -> None:
         """Tell the recursion of a new scale, and keep the weights as they were in input units."""
-        tape, learner, target = self._tape, self._learner, self._tape.scales[-1]
+        learner, target = self._learner, self._tape.scales[-1]
         learner.state["offset"], learner.state["deviation"] = target.offset, target.deviation
         learner.start_afresh()
         self._refitter = Refitter()
-        tape.rebuild()
-        tape.rows[OUTPUT_ROW] = 0
-        if old_units is not None:
-            with np.errstate(all="ignore"):
-                factors = old_units / self._units()
-                if not self.frozen:  # products learned on a weak signal say little of a strong one
-                    factors[self._terms.orders > 1] = factors[self._terms.orders > 1].clip(
-                        max=factors[0]
-                    )
-                weights = self._weights * factors
-            self._weights[:] = weights if self.frozen or abs(weights).max() < 1e4 else 0
+        self._tape.rebuild()
+        if old_units is None:
+            return
+        with np.errstate(all="ignore"):
+            if self.frozen:
+                self._held = self._weights * old_units if self._held is None else self._held
+                self._weights[:] = self._held / self._units()
+                return
+            factors = old_units / self._units()
+            # Products learned on a weak signal say little of a strong one.
+            np.minimum(factors, factors[0], out=factors, where=self._terms.orders > 1)
+            weights = self._weights * factors
+        self._weights[:] = weights if abs(weights).max() < FAR_FALL else 0
 
     def _review(self) -> None:
-        tape, learner, schedule = self._tape, self._learner, self._schedule
-        span = min(self.count, schedule.window)
-        if not self.frozen:
-            units, least_fall = self._units(), 2 if schedule.credit > 0 else FAR_FALL
-            pairs = zip(tape.scales, tape.recent(span), strict=True)
-            moved = sum(
-                scale.follow(samples, schedule.interval, least_fall) for scale, samples in pairs
-            )
-            if moved:
-                self._weights[self._terms.orders == 0] = 0  # the new offsets take the bias's place
-                self._adopt_scale(units)
-            if learner.refit:
-                self._refit()
+        tape, learner, schedule, units = self._tape, self._learner, self._schedule, self._units()
+        learning, recent = not self.frozen, tape.recent(min(self.count, schedule.window))
+        least_fall = 2 if learning and schedule.credit > 0 else FAR_FALL
+        moved = False
+        for scale, samples in zip(tape.scales, recent, strict=True):
+            moved |= scale.follow(samples, schedule.interval, least_fall, recenter=learning)
+        if moved and learning:
+            self._weights[self._terms.orders == 0] = 0  # the new offsets take the bias's place
+        if moved:
+            self._adopt_scale(units)
+        if learning and learner.refit:
+            self._refit(moved)
         was_armed = learner.state["armed"].item()
         schedule.advance()
         learner.state["armed"] = schedule.heeds_changes
         learner.state["batches"] *= was_armed
 
-    def _refit(self) -> None:
+    def _refit(self, rescaled: bool) -> None:
         learner = self._learner
         slope, headroom = float(learner.state["slope"]), float(learner.state["headroom"])
         if fit := self._refitter.fit(self._tape, self._schedule, self.count, slope, headroom):
-            if fit.better:
+            if fit.better or rescaled:
                 self._weights[:] = fit.weights
                 learner.drop_last_update()
-            learner.change_pace(0.5 if fit.better and fit.is_steady else 2)
+            if not self._terms.num_feedback:
+                learner.change_pace(0.5 if fit.better and fit.is_steady else 2)
+            elif self._schedule.interval >= self._schedule.window // 2:
+                learner.change_pace(0.5)  # no fit can vouch for feedback, so time has to

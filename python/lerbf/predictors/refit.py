@@ -107,7 +107,7 @@ class Refitter(Part):
         )
         weights = np.zeros(tape.terms.count, grams.dtype)
         weights[:size] = _solve(pasts[best] + last, min(ridge, errors[best] / len(misses)))
-        return Fit(weights, errors[best] < running_error, sizes[best] + held_out >= schedule.window)
+        return Fit(weights, errors[best] < running_error, sizes[best] >= fresh)
 
 
 def _invert_activation(values: np.ndarray, slope: float, headroom: float) -> np.ndarray:

@@ -82,6 +82,9 @@ class Learner(Part):
     def set_step(self, step: float | None) -> None:
         self.step = None if step is None else checks.number("step", step, 1e-30, 1e30)
         self.state["step"] = self.step or self._default_step()
+        # A step that the user left open is cut short on samples strong enough to make it overshoot.
+        is_guarded = self.scaled and step is None
+        self.state["ceiling"] = (2 if self.refit else 8) / BATCH if is_guarded else np.inf
         self._choose_recursion()
 
     def set_learning(self, learning: bool) -> None:

@@ -55,7 +55,7 @@ class Scale(Part):
             sizes = abs(samples[damaged & np.isfinite(samples)].astype(complex) - self.offset)
             self.deviation = min(float(np.median(sizes)), _LARGEST)
 
-    def follow(self, samples: np.ndarray, latest: int, least_fall: float) -> bool:
+    def follow(self, samples: np.ndarray, latest: int, least_fall: float, recenter: bool) -> bool:
         """Move to the level of `samples` if that is far off, and say whether it was.
 
         The deviation rises with the `latest` of them. It falls by no less than the factor
@@ -76,6 +76,7 @@ class Scale(Part):
         power = max(powers.mean(), powers[-latest:].mean(), powers.max() * 4 / SPIKE**2)
         deviation = float(max(np.sqrt(power), 1e-6 * abs(mean)))
         offset = complex(mean) if abs(mean) / self.tolerated_offset > deviation else 0j
+        offset = offset if recenter else self.offset
         moved = abs(offset - self.offset) > deviation / 2
         ratio = deviation / self.deviation
         if deviation <= _SMALLEST or not (

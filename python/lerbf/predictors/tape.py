@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from lerbf.kernels.neuron import BATCH, TARGET_ROW, standardize
+from lerbf.kernels.neuron import BATCH, OUTPUT_ROW, TARGET_ROW, standardize
 from lerbf.predictors.scale import SURGE_SPAN, Scale
 from lerbf.predictors.terms import INPUT_ROW, MAX_FEEDBACK, ONES_ROW, Terms
 from lerbf.storage import Part
@@ -28,10 +28,10 @@ class Tape(Part):
         self.rows[ONES_ROW] = 1
         self.offsets = terms.rows * self.rows.shape[1] - terms.lags
         self.raw = np.zeros((len(scales), self.rows.shape[1]), dtype)
+        self.output_scale = (0j, 1.0)  # the offset and deviation of the row of outputs
         self.clean_from = 0  # no damaged sample reaches this column or a later one
         if scales[0].automatic:
             self.raw[:] = np.nan  # a past of zeros would be a step, for a signal with an offset
-            self.rebuild()
 
     def write(self, signals: list[np.ndarray]) -> tuple[int, bool]:
         """Take what fits after `column`. Return how much, and whether it ends in a surge."""
@@ -45,8 +45,16 @@ class Tape(Part):
         return (end - begin, False) if surge is None else (surge + 1, True)
 
     def rebuild(self) -> None:
-        """Scale the past again, after a change of scale."""
+        """Scale the past: at the start, and after a change of scale."""
         self._scale(self.margin, self.column)
+        target, outputs = self.scales[-1], self.rows[OUTPUT_ROW, : self.column]
+        offset, deviation = self.output_scale
+        self.output_scale = target.offset, target.deviation
+        with np.errstate(all="ignore"):
+            moved = outputs.astype(complex) * deviation + offset - target.offset
+            moved /= target.deviation
+        moved[~(abs(moved) < target.limit)] = 0
+        outputs[:] = moved if self.terms.is_complex else moved.real
 
     def recent(self, count: int) -> np.ndarray:
         """The last samples of each signal, as they came."""
@@ -75,7 +83,8 @@ class Tape(Part):
         damage = [scale.out_of_range(row) for scale, row in zip(self.scales, raw, strict=True)]
         inputs, struck = self.rows[INPUT_ROW, begin:end], damage[-1][margin:].copy()
         places = np.flatnonzero(damage[0]) - margin
-        inputs[places[places >= 0]] = self._stand_ins(inputs[places[places >= 0]])
+        new = places[places >= 0]
+        inputs[new] = self._stand_ins(inputs[new])
         if len(places):
             self.clean_from = max(self.clean_from, begin + int(places[-1]) + last + 1)
             # Runs of damage that reach overlapping targets are struck out as one.
@@ -85,9 +94,7 @@ class Tape(Part):
             edges = np.concatenate([[0], np.column_stack([starts, stops]).ravel(), [end - begin]])
             lengths = np.diff(edges.clip(0, end - begin))
             struck |= np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
-        self.rows[TARGET_ROW, begin:end][struck] = (
-            complex(np.nan, np.nan) if self.terms.is_complex else np.nan
-        )
+        self.rows[TARGET_ROW, begin:end].view(np.float32).reshape(len(struck), -1)[struck] = np.nan
         surges = (
             scale.first_surge(row, flags, margin)
             for scale, row, flags in zip(self.scales, raw, damage, strict=True)

@@ -14,7 +14,7 @@ from lerbf.storage import Part
 MAX_TERMS = 4096
 MAX_DEGREE = 9
 MAX_FEEDBACK = 64
-MAX_DELAY = 65536
+MAX_DELAY = 4096
 ONES_ROW, NET_ROW, INPUT_ROW = 2, 3, 4  # NET_ROW is for the sums that would meet the targets
 
 
