@@ -178,6 +178,6 @@ def test_divergence_is_reported_once_and_a_smaller_step_cures_it(kernel, options
     with caplog.at_level(logging.WARNING, "lerbf"):
         assert np.isfinite(predictor.process(series[:500])).all()
     assert predictor.divergences > 1
-    assert ["lower its step of 50" in message for message in caplog.messages] == [True]
+    assert ["a step of 50" in message for message in caplog.messages] == [True]
     predictor.step, part = 0.002, slice(3000, 4000)
     assert gain(series, predictor.process(series[:4000]), part) > gain(series, ideal, part) - 0.5

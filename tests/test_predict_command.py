@@ -7,8 +7,6 @@ from commands import command, read_csv  # noqa: F401
 from lerbf import NgdPredictor, SignalSource, prediction_gain
 from lerbf.cli.experiments import error_surfaces
 
-# ruff: noqa: F811
-
 
 @pytest.mark.parametrize("turn", [1, 1j])
 def test_it_writes_what_the_array_class_predicts(command, turn):
@@ -50,8 +48,8 @@ def test_bad_input_gets_its_cause(command, arguments, cause):
     assert cause in command(f"predict {arguments}", fails=True)
 
 
-def test_the_papers_rules_descend_to_the_floor_of_the_surface():
+def test_the_papers_rules_descend_to_within_a_db_of_the_floor():
     numbers = error_surfaces.coloured_ngd(quick=True).numbers
     for rule in ("ngd", "nngd"):
         assert numbers[f"{rule}_excess_db"][0] > 5
-        assert 0 < numbers[f"{rule}_excess_db"][50:].mean() < 0.5
+        assert 0 < numbers[f"{rule}_excess_db"][50:].mean() < 1

@@ -40,9 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--horizon", type=int, default=1, metavar="N", help="samples ahead (default: 1)")
     add("--feedback", type=int, default=0, metavar="N", help="past outputs used (default: 0)")
     add("--algorithm", default="nngd",
-        help=f"{', '.join(ALGORITHMS)}, with options as in lms:step=0.01 (default: nngd)")  # fmt: skip
+        help=f"{', '.join(ALGORITHMS)}, or as in lms:step=0.01 (default: nngd)")  # fmt: skip
     add("-o", "--output", type=Path, metavar="FILE",
-        help="the predictions, as .npy, .csv, .cf32 or .f32 (default: NAME-predicted.npy)")  # fmt: skip
+        help="predictions: .npy, .csv, .cf32 or .f32 (default: NAME-predicted.npy)")  # fmt: skip
     add("--report", type=Path, metavar="FILE", help="default: beside them, ending in -gain.csv")
     add("--plot", type=Path, metavar="FILE", help="default: beside them, as .png")
 

@@ -23,6 +23,7 @@ class AdaptiveNeuron(Saveable):
     """One neuron that learns a target from a signal's taps. See `NgdPredictor` for the settings."""
 
     num_signals: ClassVar[int]
+    _held: np.ndarray | None  # frozen weights in input units, which suit any scale
 
     def __init__(
         self,
@@ -104,7 +105,7 @@ class AdaptiveNeuron(Saveable):
         """Forget the signal and all that was learned from it. The settings stay."""
         terms, learner = self._terms, self._learner
         self.divergences = 0
-        self._held: np.ndarray | None = None  # frozen weights in input units, which suit any scale
+        self._held = None
         self._weights = self._initial_weights.copy()
         self._schedule = Schedule(terms, learner.refit)
         scales = [self._new_scale(is_target=True)]
@@ -180,9 +181,10 @@ class AdaptiveNeuron(Saveable):
         self.divergences += 1
         if self.divergences == 1:
             self._note_change()
+            cause = "Lower its step." if self._learner.step else "The signal may have jumped."
             logging.getLogger("lerbf").warning(
-                f"{self._learner.algorithm} diverged at sample {self.count:,} and starts again "
-                f"from zero. If that goes on, lower its step of {self.step:g}."
+                f"{self._learner.algorithm} diverged at sample {self.count:,} with a step of "
+                f"{self.step:g}, and starts again from zero. {cause}"
             )
 
     def _make_room(self) -> None:

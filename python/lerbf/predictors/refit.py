@@ -14,6 +14,7 @@ from lerbf.storage import Part
 
 MAX_REFIT_TERMS = 1100
 _FULL_CREDIT = 64
+_WEIGHT_VARIANCE = 10  # expected on the neuron's scale; the ridge is the error's power over this
 
 
 class Schedule(Part):
@@ -92,10 +93,9 @@ class Refitter(Part):
         pasts[-1] = self.memory + pasts[lengths.index(unseen)]
         sizes = np.array([*lengths, self.remembered + unseen])
 
-        # Weights of about 1 are expected on this scale, which makes the error's power the ridge.
         running_error = np.vdot(misses, misses).real
-        ridge = min(running_error, last[-1, -1].real) / len(misses)
-        trials = np.append(_solve(pasts, ridge), np.full((len(pasts), 1), -1), axis=1)
+        noise = min(running_error, last[-1, -1].real) / len(misses)
+        trials = np.append(_solve(pasts, noise), np.full((len(pasts), 1), -1), axis=1)
         errors = abs((trials.conj() @ last * trials).sum(1))
         # A short fit is the likelier to have done well by luck, and the more so with products.
         scores = errors * (1 + size / sizes) ** 4 / sizes ** (0.2 * (tape.terms.degree > 1))
@@ -106,7 +106,7 @@ class Refitter(Part):
             float(kept * (sizes[best] + held_out)),
         )
         weights = np.zeros(tape.terms.count, grams.dtype)
-        weights[:size] = _solve(pasts[best] + last, min(ridge, errors[best] / len(misses)))
+        weights[:size] = _solve(pasts[best] + last, min(noise, errors[best] / len(misses)))
         return Fit(weights, errors[best] < running_error, sizes[best] >= fresh)
 
 
@@ -117,9 +117,9 @@ def _invert_activation(values: np.ndarray, slope: float, headroom: float) -> np.
     return (np.arctanh(parts) * (headroom / slope)).view(values.dtype)
 
 
-def _solve(grams: np.ndarray, ridge: float) -> np.ndarray:
+def _solve(grams: np.ndarray, noise: float) -> np.ndarray:
     """The last row and column of each matrix are the target's."""
     normal = grams[..., :-1, :-1].copy()
     diagonal = np.einsum("...ii->...i", normal)
-    diagonal += 1e-12 * abs(diagonal) + ridge + 1e-200
+    diagonal += 1e-12 * abs(diagonal) + noise / _WEIGHT_VARIANCE + 1e-200
     return np.linalg.solve(normal, grams[..., :-1, -1:])[..., 0]

@@ -21,7 +21,7 @@ START = (-1.5, 1.5)
 AXIS = np.linspace(-2, 2, 200)
 SHOWN = np.arange(0, LENGTH, 10)
 
-_STEPS = np.geomspace(1 / 16, 16, 9)
+_STEPS = np.geomspace(1 / 16, 32, 10)
 _ADAPTIVE = {"regularization": np.geomspace(1 / 64, 4, 5), "adaptation": np.geomspace(1e-3, 100, 6)}
 _SETTINGS: dict[str, dict[str, Any]] = {
     "ngd": {"step": _STEPS},
@@ -29,7 +29,11 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "eanngd": _ADAPTIVE,
     "fanngd": _ADAPTIVE,
     "stc": {"step": _STEPS, "search_time": [3, 10, 30, 100, 300]},
-    "darken_moody": {"step": _STEPS, "search_time": [3, 30, 300], "search_gain": [3, 10, 30, 100]},
+    "darken_moody": {
+        "step": _STEPS,
+        "search_time": [3, 30, 300],
+        "search_gain": [10, 30, 100, 300],
+    },
 }
 _INPUTS = {"ar4": "Coloured input", "nonlinear": "Nonlinear input", "henon": "Hénon map"}
 
@@ -45,14 +49,18 @@ def tuned(algorithm: str, surfaces: list[ErrorSurface]) -> dict[str, float]:
     candidates = (dict(zip(names, row, strict=True)) for row in itertools.product(*values))
 
     def error(settings: dict[str, float]) -> float:
-        return sum(np.mean(s.trajectory(algorithm, START, **settings).errors ** 2) for s in surfaces)
+        return sum(
+            np.mean(s.trajectory(algorithm, START, **settings).errors ** 2) for s in surfaces
+        )
 
     return min(candidates, key=error)
 
 
 def draw_surface(axes: Any, surface: ErrorSurface, axis: np.ndarray, title: str) -> np.ndarray:
     errors = surface.grid(axis, axis)
-    axes.contour(axis, axis, 10 * np.log10(errors), 24, colors="0.7", linewidths=0.6)
+    axes.contour(
+        axis, axis, 10 * np.log10(errors), 24, colors="0.75", linewidths=0.6, linestyles="-"
+    )
     row, column = np.unravel_index(errors.argmin(), errors.shape)
     axes.plot(axis[column], axis[row], "k+", markersize=12, zorder=3)
     axes.set(xlabel="$w_1$", ylabel="$w_2$", title=title, xlim=axis[[0, -1]], ylim=axis[[0, -1]])
@@ -62,8 +70,8 @@ def draw_surface(axes: Any, surface: ErrorSurface, axis: np.ndarray, title: str)
 def compare(signal: str, algorithms: tuple[str, ...], quick: bool) -> Result:
     """One run's paths and errors, and the height above the surface's floor over many runs."""
     runs = [surface_of(signal, seed) for seed in range(10 if quick else 100)]
-    trials = [surface_of(signal, -1 - seed) for seed in range(2 if quick else 10)]
-    floors = np.array([[run.grid(AXIS[::4], AXIS[::4]).min()] for run in runs])
+    trials = [surface_of(signal, -1 - seed) for seed in range(2 if quick else 30)]
+    floors = np.array([[run.grid(AXIS[::2], AXIS[::2]).min()] for run in runs])
     figure, (paths, errors, heights) = new_figure(1, 3, size=(12, 3.9))
     draw_surface(paths, runs[0], AXIS, f"{_INPUTS[signal]}: every tenth weight")
     numbers: dict[str, Any] = {"sample": SHOWN}
@@ -71,19 +79,22 @@ def compare(signal: str, algorithms: tuple[str, ...], quick: bool) -> Result:
         settings = tuned(algorithm, trials)
         taken = [run.trajectory(algorithm, START, **settings) for run in runs]
         along = [run.at(*path.weights[SHOWN].T) for run, path in zip(runs, taken, strict=True)]
-        excess = 10 * np.log10(np.mean(along / floors, 0))
+        ratios = along / floors
+        excess, median = 10 * np.log10([np.mean(ratios, 0), np.median(ratios, 0)])
         weights, label = taken[0].weights[SHOWN], algorithm.upper().replace("_", "-")
         paths.plot(*weights.T, ".-", markersize=3, linewidth=0.8)
         errors.plot(taken[0].errors[:200], linewidth=0.8)
-        heights.plot(SHOWN, excess, label=label)
+        (line,) = heights.plot(SHOWN, excess, label=f"{label}, mean")
+        heights.plot(SHOWN, median, ":", color=line.get_color(), label=f"{label}, median")
         numbers |= {
             f"{algorithm}_w1": weights[:, 0],
             f"{algorithm}_w2": weights[:, 1],
             f"{algorithm}_excess_db": excess,
+            f"{algorithm}_median_excess_db": median,
             f"{algorithm}_settings": [f"{name}={value:.3g}" for name, value in settings.items()],
         }
     errors.set(xlabel="Sample", title="Output error")
-    title = f"Error above the least, mean of {len(runs)} runs"
+    title = f"Error above the least, {len(runs)} runs"
     heights.set(xlabel="Sample", ylabel="dB", title=title, ylim=(-0.1, 2))
     heights.legend()
     return Result(figure, numbers)
