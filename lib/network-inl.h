@@ -27,7 +27,7 @@ constexpr std::size_t tile = 32, vectors = tile / lanes;
 
 constexpr std::int32_t last_decay = 1 << 14;
 constexpr float own_memory = 64, shared_memory = 16, noise_memory = 4096;
-constexpr float least_agility = 1.f / 32, own_widening = 1.f / 16, ler_gain = 256, leak = 1.f / 64;
+constexpr float least_agility = 1.f / 64, own_widening = 1.f / 16, ler_gain = 256, leak = 1.f / 64;
 constexpr float least_exponent = -60, heaviest = 1e6f;
 
 #define LERBF_EACH_VECTOR(v) _Pragma("GCC unroll 4") for (std::size_t v = 0; v < vectors; ++v)
@@ -65,11 +65,12 @@ public:
 
     explicit Network(const NetworkArrays& arrays)
     {
-        std::tie(rule, projection, nodes, ends, anchors, modes, trend, sums) = arrays;
+        std::tie(rule, projection, nodes, ends, anchors, modes, trend, barred, sums) = arrays;
         count = nodes.shape[0], dims = projection.shape[0], points = ends.size();
         require(dims > 0 && projection.shape[1] > 0, "the projection is empty");
         require(nodes.shape[1] == dims + 2 && anchors.shape == nodes.shape &&
                     modes.shape[1] == count && trend.shape == std::array{modes.shape[0], dims} &&
+                    barred.shape[1] == count * dims &&
                     sums.shape == std::array{count, dims + 3, sum_lanes},
                 "the network's arrays do not agree in shape");
         require(points >= 2 && ends[0] > 0 && std::size_t(ends[points - 1]) == count &&
@@ -87,7 +88,8 @@ public:
     // Input `w` of the tile's windows is the 32 floats from `source + offsets[w]`.
     HWY_INLINE void evaluate(const float* source, const std::int32_t* offsets)
     {
-        project(source, offsets);
+        project(projection.data, source, offsets, z);
+        overruled = false;
         // Short loops cost more than their bodies, so the smallest windows have them unrolled.
         switch (dims) {
         case 2: measure(2); break;
@@ -96,6 +98,32 @@ public:
         default: measure(dims);
         }
         activate();
+    }
+
+    // The mean of |z - c|^2 / s to the nearest center.
+    HWY_INLINE float misfit() const
+    {
+        Vec sum = all(0);
+        LERBF_EACH_VECTOR(v) sum = sum + nearest[v];
+        return total(sum) / tile;
+    }
+
+    // Share the scores out anew, by log-likelihoods that `guard` makes of the same inputs.
+    HWY_NOINLINE void overrule(const float* guard, const float* source, const std::int32_t* offsets)
+    {
+        project(guard, source, offsets, softened);
+        overruled = true;
+        for (std::size_t v = 0; v < vectors; ++v) {
+            Vec best = all(-3e38f), winner = all(0), sum = all(0), shares = all(0);
+            for (std::size_t p = 0; p < points; ++p) {
+                winner = hn::IfThenElse(softened[p][v] > best, all(p), winner);
+                best = hn::Max(best, softened[p][v]);
+                sum = sum + scores[p][v];
+            }
+            for (Row& row : softened) row.set(v, decayed(row[v] - best)), shares = shares + row[v];
+            for (std::size_t p = 0; p < points; ++p) scores[p].set(v, softened[p][v] * sum / shares);
+            decisions.set(v, winner);
+        }
     }
 
     // The probability of each point, but for a factor that is common to a window.
@@ -134,12 +162,13 @@ public:
     }
 
 private:
-    Span<const float, 2> projection, anchors, modes;
+    Span<const float, 2> projection, anchors, modes, barred;
     Span<float, 2> nodes, trend;
     Span<const std::int32_t> ends;
     Span<float, 3> sums;
     std::size_t count;
     float step;
+    bool overruled = false;
     std::vector<float> inverse_widths, moments;
     std::vector<Row> distances, activations, softened;
     Row nearest, best_scores;
@@ -157,11 +186,11 @@ private:
     }
 
     // The hot loops work on local copies of members, which a vector store might otherwise alias.
-    HWY_INLINE void project(const float* source, const std::int32_t* offsets)
+    HWY_INLINE void project(const float* taps, const float* source, const std::int32_t* offsets,
+                            std::vector<Row>& out)
     {
         const std::size_t size = inputs;
-        const float* taps = projection.data;
-        for (Row& row : z) {
+        for (Row& row : out) {
             Vec sum[vectors];
             LERBF_EACH_VECTOR(v) sum[v] = all(taps[size]);
             for (std::size_t w = 0; w < size; ++w) {
@@ -245,7 +274,7 @@ private:
             const Vec margin = now.normalized ? hn::Log(tag, own / rival) : own - rival;
             const Vec counted = hn::IfThenElseZero(hn::Iota(tag, v * lanes) < all(live), one);
             const Vec closeness = decayed(margin * margin * all(-0.5f / (now.rho * now.rho)));
-            near_boundary = hn::MulAdd(closeness, counted, near_boundary);
+            near_boundary = hn::MulAdd(overruled ? one : closeness, counted, near_boundary);
             Vec force = closeness * all(0.39894228f / now.rho);
             if (now.lms && now.normalized) {
                 const Vec output = (own - rival) / (own + rival);
@@ -253,7 +282,9 @@ private:
             } else if (now.lms) {
                 force = one - margin;
             }
-            const Vec trust = now.normalized ? counted * reach / hn::Max(nearest[v], reach) : counted;
+            const Vec trust = overruled        ? all(0)
+                              : now.normalized ? counted * reach / hn::Max(nearest[v], reach)
+                                               : counted;
             force = force * trust * all(step);
             pulls.rivals.set(v, rivals);
             pulls.on_label.set(v, now.normalized ? force / own : force);
@@ -336,7 +367,7 @@ private:
         }
     }
 
-    // Leaves each node's pull and widening in its moments.
+    // Leaves each node's pull, widening and rate in its moments.
     void follow_natural_gradient()
     {
         const std::size_t stride = dims + 3;
@@ -347,10 +378,8 @@ private:
             const float *anchor = anchors.row(j), weight = node[dims + 1];
             const float taught = weight * moment[dims + 1], owned = weight * moment[dims + 2];
             const float rate = agility / (owned + own_memory);
-            for (std::size_t d = 0; d < dims; ++d) {
-                moment[d] = weight * moment[d] - owned * anchor[d];
-                node[d] += rate * moment[d];
-            }
+            for (std::size_t d = 0; d < dims; ++d) moment[d] = weight * moment[d] - owned * anchor[d];
+            moment[dims + 1] = rate;
             const float spread = (weight * moment[dims] - half * taught - owned * anchor[dims]) / half;
             const float growth = rate * (taught + leak * owned * (anchor[dims + 1] / weight - 1));
             moment[dims] = own_widening * rate * spread;
@@ -359,9 +388,22 @@ private:
             all_owned += owned, spreads += spread;
         }
         const float common = rule->tracking * spreads / (all_owned + noise_memory);
-        for (std::size_t j = 0; j < count; ++j)
-            nodes.row(j)[dims] *= 1 + clip(moments[j * stride + dims] + common, -0.25f, 0.25f);
+        for (std::size_t b = 0; b < barred.shape[0]; ++b) bar(barred.row(b));
+        for (std::size_t j = 0; j < count; ++j) {
+            const float* moment = &moments[j * stride];
+            for (std::size_t d = 0; d < dims; ++d) nodes.row(j)[d] += moment[dims + 1] * moment[d];
+            nodes.row(j)[dims] *= 1 + clip(moment[dims] + common, -0.25f, 0.25f);
+        }
         if (modes.size()) move_together(most_owned + shared_memory * modes.shape[0] / count);
+    }
+
+    void bar(const float* way)
+    {
+        float along = 0;
+        for (std::size_t j = 0; j < count; ++j)
+            for (std::size_t d = 0; d < dims; ++d) along += way[j * dims + d] * moments[j * (dims + 3) + d];
+        for (std::size_t j = 0; j < count; ++j)
+            for (std::size_t d = 0; d < dims; ++d) moments[j * (dims + 3) + d] -= along * way[j * dims + d];
     }
 
     void move_together(float memory)

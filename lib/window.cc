@@ -20,7 +20,7 @@ public:
     WindowDetector(const NetworkArrays& arrays, const WindowArrays& window)
         : network(arrays), expected(network.dims)
     {
-        std::tie(progress, page, offsets, points, probes) = window;
+        std::tie(progress, page, offsets, points, probes, guard) = window;
         parts = points.shape[1], columns = page.shape[1];
         require(points.shape[0] == network.points && (parts == 1 || parts == 2),
                 "the points do not fit the network");
@@ -38,6 +38,8 @@ public:
         }
         require(!probes.size() || probes.shape == std::array<std::size_t, 3>{4, network.dims, network.dims + 1},
                 "the probes do not fit the network");
+        require(!guard.size() || guard.shape == std::array{network.points, network.inputs + 1},
+                "the guard does not fit the network");
     }
 
     void detect(FrontEnd& front, const Stream& stream, Span<float, 2> symbols, Span<float, 2> llrs,
@@ -74,7 +76,7 @@ private:
     Record<PageProgress> progress;
     Span<float, 2> page;
     Span<const std::int32_t> offsets;
-    Span<const float, 2> points;
+    Span<const float, 2> points, guard;
     Span<const float, 3> probes;
     std::size_t parts, columns;
     bool feeds_back = false;
@@ -110,6 +112,8 @@ private:
             for (std::size_t part = 0; part < parts; ++part) std::fill_n(decided(part), tile, 0.f);
         for (std::size_t pass = 0; pass <= tile; ++pass) {
             network.evaluate(page.data + progress->column, offsets.data);
+            if (guard.size() && network.misfit() > progress->reach)
+                network.overrule(guard.data, page.data + progress->column, offsets.data);
             if (!write_decisions()) return;
         }
     }

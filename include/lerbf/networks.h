@@ -14,19 +14,20 @@ struct NetworkRule {
     std::int32_t normalized, lms, run, pending, seen;
 };
 
-// rule, projection, nodes, ends, anchors, modes, trend, sums
+// rule, projection, nodes, ends, anchors, modes, trend, barred, sums
 using NetworkArrays =
     std::tuple<Record<NetworkRule>, Span<const float, 2>, Span<float, 2>, Span<const std::int32_t>,
-               Span<const float, 2>, Span<const float, 2>, Span<float, 2>, Span<float, 3>>;
+               Span<const float, 2>, Span<const float, 2>, Span<float, 2>,
+               Span<const float, 2>, Span<float, 3>>;
 
 struct PageProgress {
     std::int64_t column, rest, learned;
-    double doubt;
+    double doubt, reach;
 };
 
-// progress, page, offsets, points, probes
+// progress, page, offsets, points, probes, guard
 using WindowArrays = std::tuple<Record<PageProgress>, Span<float, 2>, Span<const std::int32_t>,
-                                Span<const float, 2>, Span<const float, 3>>;
+                                Span<const float, 2>, Span<const float, 3>, Span<const float, 2>>;
 
 void detect_windows(NetworkArrays network, WindowArrays window, Record<FrontEnd> front,
                     Span<const float, 2> bank, Span<const float, 2> samples, std::int64_t origin,

@@ -11,6 +11,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lerbf.kernels import kernel
 
@@ -44,7 +45,7 @@ LAST_DECAY = 1 << 14  # the step stops shrinking here, so that it can always tra
 OWN_MEMORY = 64.0  # of a node
 SHARED_MEMORY = 16.0  # of each direction in which the nodes move together
 NOISE_MEMORY = 4096.0  # of the widths' common scale
-LEAST_AGILITY = 1 / 32
+LEAST_AGILITY = 1 / 64
 OWN_WIDENING = 1 / 16  # a single width moves the boundary far, so it learns slowly
 LER_GAIN = 256.0  # a step of 1 / LER_GAIN makes LER pull as hard as a node's own samples
 LEAK = 1 / 64  # how firmly a weight is held to its anchor, against the pull of a node's samples
@@ -64,6 +65,7 @@ class Network(NamedTuple):
     anchors: np.ndarray  # (N, D + 2)
     modes: np.ndarray  # (M, N): orthonormal patterns in which a channel's drift moves the centers
     trend: np.ndarray  # (M, D): the last pull on each
+    barred: np.ndarray  # (B, N D): orthonormal ways in which the centers are not to move
     sums: np.ndarray  # (N, D + 3, LANES): the moments gathered for the next update
 
 
@@ -112,12 +114,12 @@ def margins(
     return scores[rows, labels] - scores[rows, rivals], slopes
 
 
-def learn(network: Network, answer: Answer, labels: np.ndarray) -> None:
+def learn(network: Network, answer: Answer, labels: np.ndarray, doubted: ArrayLike = False) -> None:
     """Add to each node's sums, and at the end of a run spend them.
 
     The sums are of `u (z - c)`, `u |z - c|^2 / s`, `t` and `p`, where `u = t + p`. Times the node's
     weight, `t` is the rule's pull on the logarithm of its answer, and `p` is the probability that
-    the sample is the node's own.
+    the sample is the node's own. `doubted` samples teach nothing, and count as close.
     """
     rule, scores = network.rule, answer.scores
     margin, slopes = margins(rule, scores, labels)
@@ -135,12 +137,13 @@ def learn(network: Network, answer: Answer, labels: np.ndarray) -> None:
     if rule["normalized"]:
         reach = 4 * answer.offsets.shape[2] + 16  # a sample beyond this counts for less
         trust = reach / np.maximum(answer.distances.min(1, keepdims=True), reach)
+        trust *= np.logical_not(doubted).reshape(-1, 1)
         taught *= LER_GAIN * trust
         owned = rule["tracking"] * trust / scores.sum(1, keepdims=True) * answer.activations
     both, sums = taught + owned, network.sums[:, :, 0]
     sums[:, :-3] += np.einsum("kn,knd->nd", both, answer.offsets)
     sums[:, -3:] += np.stack([both * answer.distances, taught, owned], 2).sum(0)
-    rule["closeness"] += closeness.sum()
+    rule["closeness"] += np.where(doubted, 1, closeness).sum()
     rule["pending"] += len(scores)
     if rule["pending"] >= rule["run"]:
         _update(network)
@@ -163,11 +166,12 @@ def _update(network: Network) -> None:
 
 
 def _follow_natural_gradient(network: Network, sums: np.ndarray) -> None:
-    rule, _, nodes, _, anchors, modes, trend, _ = network
+    rule, _, nodes, _, anchors, modes, trend, barred, _ = network
     half = (nodes.shape[1] - 2) / 2
     taught, owned = sums[:, -2], sums[:, -1]
     rates = rule["agility"] / (owned + OWN_MEMORY)
     pulls = sums[:, :-3] - owned[:, None] * anchors[:, :WIDTH]
+    pulls -= (barred @ pulls.ravel() @ barred).reshape(pulls.shape)
     nodes[:, :WIDTH] += rates[:, None] * pulls
     if len(modes):
         shared = modes @ pulls

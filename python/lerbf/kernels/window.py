@@ -23,6 +23,7 @@ PROGRESS = np.dtype(
         ("rest", "i8"),  # symbols to pass before learning again
         ("learned", "i8"),  # symbols learned from, until the caller clears it
         ("doubt", "f8"),  # the sum of the probabilities of error, likewise
+        ("reach", "f8"),  # the mean |z - c|^2 / s of a run beyond which the guard decides it
     ]
 )
 
@@ -35,6 +36,7 @@ class Window(NamedTuple):
     offsets: np.ndarray  # (W,): where each input lies in the flat page, from a symbol's column
     points: np.ndarray  # (P, parts)
     probes: np.ndarray  # (4 or 0, D, D + 1): for the errors of phase, timing and the parts of DC
+    guard: np.ndarray  # (P or 0, W + 1): each point's log-likelihood, linear in the window
 
 
 def cut_windows(page: np.ndarray, offsets: np.ndarray, first: int, last: int) -> np.ndarray:
@@ -51,6 +53,17 @@ def expectations(net: network.Network, answer: network.Answer) -> np.ndarray:
     return shares @ (net.nodes[:, : network.WIDTH] + means)
 
 
+def _overrule(window: Window, inputs: np.ndarray, answer: network.Answer) -> np.ndarray:
+    """Share out the scores of runs that lie far from all centers as the guard would. Say which."""
+    misfits = answer.distances.min(1).reshape(-1, RUN).mean(1)
+    strays = np.repeat(misfits > window.progress["reach"], RUN) & bool(len(window.guard))
+    if strays.any():
+        logs = inputs[strays] @ window.guard[:, :-1].T + window.guard[:, -1]
+        shares = np.exp(np.maximum(logs - logs.max(1, keepdims=True), network.LEAST_EXPONENT))
+        answer.scores[strays] = shares * (answer.scores[strays].sum(1) / shares.sum(1))[:, None]
+    return strays
+
+
 @kernel
 def detect_windows(
     net: network.Network,
@@ -64,7 +77,7 @@ def detect_windows(
     learns: bool,
 ) -> None:
     """Fill symbols[k, part] with posterior means, and llrs[k, bit] if it has columns."""
-    progress, page, offsets, points, probes = window
+    progress, page, offsets, points, probes, _ = window
     parts, done = points.shape[1], 0
     feeds_back = offsets.max() >= (len(page) - parts - 1) * page.shape[1] + LEAD
     ones = np.arange(len(points))[:, None] >> np.arange(llrs.shape[1])[::-1] & 1
@@ -85,7 +98,9 @@ def detect_windows(
         decided = page[-parts:, first:last]
         decided[:] = 0
         for _ in range(RUN + 1):
-            answer = network.evaluate(net, cut_windows(page, offsets, first, last))
+            inputs = cut_windows(page, offsets, first, last)
+            answer = network.evaluate(net, inputs)
+            strays = _overrule(window, inputs, answer)
             labels, guessed = answer.scores.argmax(1), decided.copy()
             decided[:] = points[labels].T
             if not feeds_back or np.array_equal(guessed, decided):
@@ -104,7 +119,7 @@ def detect_windows(
         if progress["rest"]:
             progress["rest"] -= count
         elif learns:
-            network.learn(net, answer, labels)
+            network.learn(net, answer, labels, strays)
             progress["learned"] += count
             is_calm = net.rule["seen"] == network.LAST_DECAY and net.rule["agility"] < CALM
             if is_calm and not net.rule["pending"]:

@@ -2,88 +2,150 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
-from lerbf import checks
-from lerbf.kernels.front_end import steer
-from lerbf.receivers import quality
+from lerbf.kernels.network import WIDTH
+from lerbf.kernels.window import LEAD
 from lerbf.receivers.cdma.preambles import Preambles
 from lerbf.receivers.cdma.user_window import UserWindow, acquire_user
 from lerbf.receivers.constellation import Constellation
-from lerbf.receivers.detector import RUN, Detector
+from lerbf.receivers.detector import Detector, NoPreamble
+from lerbf.receivers.network.detector import PAGE, WindowDetector
+from lerbf.receivers.network.mixture import fit_windows
+from lerbf.receivers.network.model import WindowModel, real_columns
+from lerbf.receivers.network.options import NetworkOptions
+from lerbf.receivers.network.shape import WindowShape
 from lerbf.receivers.samples import SampleBuffer
 from lerbf.storage import Part
 
+_WORTH_WIDENING = 0.93  # of the mean square error
+_PATH_EVIDENCE, _MAX_PATHS = 10, 12  # error variances of a signature that a path must explain
+
 
 class SingleUserTrainer(Part):
-    """Checks the options once, and trains a detector for each burst."""
+    """Checks the network's settings once, and trains a detector for each burst."""
+
+    def __init__(self, constellation: Constellation, preamble: Preambles, **settings: Any) -> None:
+        self.constellation, self.preamble = constellation, preamble
+        training = constellation.nearest(preamble.symbols * constellation.rms)
+        self.options = NetworkOptions(constellation, training, **settings)
+
+    def train(self, samples: SampleBuffer, tag: int) -> Detector:
+        user, codes = acquire_user(samples, tag, self.preamble), self.preamble.codes
+        code = None if codes is None else codes[0]
+        return SingleUserDetector(samples, user, self.constellation, code, self.options)
+
+
+class SingleUserDetector(WindowDetector):
+    """An RBF network on a window of chips, with a center for each state of the users it resolves.
+
+    The others count as coloured noise, so with none resolved it is a linear MMSE detector.
+    """
+
+    budget = 128
 
     def __init__(
         self,
+        samples: SampleBuffer,
+        user: UserWindow,
         constellation: Constellation,
-        preamble: Preambles,
-        *,
-        num_centers: int | None = None,
-        rho: float | None = None,
-        step: float | None = None,
-        decay: float | None = None,
+        code: np.ndarray | None,
+        options: NetworkOptions,
     ) -> None:
-        self.constellation, self.preamble = constellation, preamble
-        self.num_centers = num_centers and checks.integer("num_centers", num_centers, 2)
-        self.rho = rho and checks.positive("rho", rho)
-        self.step = step and checks.number("step", step, 0)
-        self.decay = decay and checks.number("decay", decay, 0, 1)
+        front, (count, chips) = user.front, user.received.shape
+        front.move(-count - 1)
+        before, after = _margins(front.read(samples, count + 2), user.symbols)
+        front.state["sample"] += after
+        rows = front.read(samples, count + 1)
+        front.move(count + 1)
+        self.constellation, self.code = constellation, code
+        self.shape = WindowShape(samples.parts, chips, before + chips + after, 1, 2, 1)
+        page = self.shape.page(rows, user.symbols * constellation.rms)
+        model = self._fit(page)
+        self._first_interference = model.interference().astype(np.float32)
+        super().__init__(front, constellation, self.shape, options, page, model, count < PAGE // 2)
 
-    def train(self, samples: SampleBuffer, tag: int) -> Detector:
-        return LinearUserDetector(acquire_user(samples, tag, self.preamble), self.constellation)
+    def _adopt(self, model: WindowModel, page: np.ndarray) -> None:
+        """Also post a guard: a linear detector, for runs that lie far from every center.
+
+        Exact centers fail badly when a user falls silent. The guard does not, and it stays wary of
+        the users in the preamble, who may come back.
+        """
+        super()._adopt(model, page)
+        guard = model.linear_receiver((model.interference() + self._first_interference) / 2)
+        self.guard = np.ascontiguousarray(guard, np.float32)
+        usual = float(self.network.anchors[:, WIDTH].max())
+        self.progress["reach"] = usual + max(2 + usual / 2, self._defaults["rho"])
+
+    def _refit(self) -> WindowModel:
+        return self._fit(self.page)
+
+    def _fit(self, page: np.ndarray) -> WindowModel:
+        shape = self.shape
+        reals = shape.windows(page)[1:-1, : shape.parts * shape.count].astype(float, order="C")
+        symbols = shape.contents(page[:, LEAD:])[1]
+        known = np.column_stack([symbols[1:-1], symbols[2:], symbols[:-2]])
+        if np.linalg.cond(np.column_stack([known, np.full(len(known), symbols.std())])) > 30:
+            raise NoPreamble("the symbols repeat")
+        windows = reals.view(complex) if shape.parts == 2 else reals
+        model = fit_windows(windows, known, self.constellation.points, fed_back=1)
+        if self.code is not None:
+            _fit_paths(model, self.code, shape, len(known) * self.constellation.rms**2)
+        return model
 
 
-class LinearUserDetector(Detector):
-    """The linear filter of least square error on the preamble, scaled to be unbiased."""
+def _margins(rows: np.ndarray, symbols: np.ndarray) -> tuple[int, int]:
+    """How many chips before and after a symbol's period pay their way in a linear detector.
 
-    def __init__(self, user: UserWindow, constellation: Constellation) -> None:
-        self.front, self.constellation = user.front, constellation
-        adjoint, (rows, chips) = user.received.conj().T, user.received.shape
-        covariance = adjoint @ user.received + 1e-3 * chips * np.eye(chips)
-        weights = np.linalg.solve(covariance, adjoint @ user.symbols)
-        energy = np.vdot(user.symbols, user.symbols).real
-        self._channel = user.symbols.conj() @ user.received / energy
-        self._weights = weights / (self._channel @ weights)
-        errors = user.received @ self._weights - user.symbols
-        self._noise = float(np.vdot(errors, errors).real) / max(rows - chips, 1) + 1e-6
+    `rows` go on for one more at each end. The judge is generalized cross-validation.
+    """
+    count, chips = len(symbols), rows.shape[1]
+    steps = sorted({0, (chips + 3) // 4, chips // 2})
+    choices = [(b, a) for b in steps for a in steps if 3 * (chips + b + a) < count]
+    if len(choices) < 2:
+        return 0, 0
+    wide = np.column_stack([rows[:-2], rows[1:-1], rows[2:], np.roll(symbols, 1), np.ones(count)])
+    gram, links = wide.conj().T @ wide + 1e-6 * np.eye(wide.shape[1]), wide.conj().T @ symbols
 
-    def detect(
-        self, samples: SampleBuffer, symbols: np.ndarray, llrs: np.ndarray, learn: bool
-    ) -> None:
-        points = self.constellation.unit_points
-        labels = self.constellation.bits(np.arange(len(points)))
-        for first in range(0, len(symbols), RUN):
-            run = self.front.read(samples, RUN) @ self._weights
-            symbols[first : first + RUN] = run * self.constellation.rms
-            distances = np.abs(run[:, None] - points) ** 2
-            if llrs.size:
-                zero, one = (
-                    np.where(labels == bit, distances[..., None], np.inf).min(1) for bit in (0, 1)
-                )
-                llrs[first : first + RUN] = (zero - one) * samples.parts / (2 * self._noise)
-            self._noise += (distances.min(1).mean() + 1e-6 - self._noise) / 32
-            steer(self.front.state, np.vdot(points[distances.argmin(1)], run).imag / RUN, 0, 0)
-            self.front.move(RUN)
+    def error(choice: tuple[int, int]) -> float:
+        used = np.r_[chips - choice[0] : 2 * chips + choice[1], -2, -1]
+        explained = np.vdot(links[used], np.linalg.solve(gram[np.ix_(used, used)], links[used]))
+        left = (np.vdot(symbols, symbols) - explained).real / (count - len(used)) ** 2
+        return left / _WORTH_WIDENING ** (4 * sum(choice) / chips)
 
-    def is_locked(self) -> bool:
-        return quality.is_signal(
-            1 / self._noise, self.constellation, np.iscomplexobj(self._weights)
-        )
+    return min(choices, key=error)
 
-    def status(self) -> dict[str, Any]:
-        return {
-            "snr_db": -10 * math.log10(self._noise),
-            "error_rate": quality.error_rate(
-                np.ones(1, self._weights.dtype), self._noise, self.constellation
-            ),
-            "channel": self._channel / self.front.gain,
-            **self.front.status(),
-        }
+
+def _fit_paths(model: WindowModel, code: np.ndarray, shape: WindowShape, energy: float) -> None:
+    """Explain the user's signature by a few echoes of the code, which leaves less of its error.
+
+    It stays as it is if they cannot. `energy` is that of the symbols to which it was fitted.
+    """
+    chips, parts = len(code), shape.parts
+    # For each arrival: the chip of the code at each place in the window, for the wanted symbol, the
+    # next and the last.
+    arrivals = np.arange(-chips // 2, shape.count - chips // 2)[:, None, None]
+    places = np.arange(shape.count)[::-1] - arrivals - chips * np.array([[0], [1], [-1]])
+    echoes = np.where((places >= 0) & (places < chips), code[places % chips], 0)
+    echoes = real_columns(echoes.reshape(len(echoes), -1), parts).reshape(len(echoes), parts, 3, -1)
+    whitener = np.linalg.inv(np.linalg.cholesky(model.covariance / energy)).T
+    fitted = np.array([model.columns[0, 0], model.columns[1, 0], model.feedback[0]])
+    atoms, target = (echoes @ whitener).reshape(len(echoes), parts, -1), (fitted @ whitener).ravel()
+
+    chosen: list[int] = []
+    left, unexplained = target, atoms
+    for _ in range(_MAX_PATHS):
+        gains = ((unexplained @ left) ** 2 / ((unexplained**2).sum(2) + 1e-9)).sum(1)
+        if chosen and gains.max() < _PATH_EVIDENCE + 2 * parts:
+            break
+        chosen.append(int(gains.argmax()))
+        basis = np.linalg.qr(atoms[chosen].reshape(-1, len(target)).T)[0]
+        left, unexplained = target - basis @ (target @ basis), atoms - atoms @ basis @ basis.T
+    if left @ left > 1.5 * len(left) + 20:
+        return
+    paths = np.linalg.lstsq(atoms[chosen].reshape(-1, len(target)).T, target, rcond=None)[0]
+    signatures = np.tensordot(paths, echoes[chosen].reshape(len(paths), 3, -1), 1)
+    columns = real_columns(signatures.view(complex) if parts == 2 else signatures, parts)
+    model.columns[:2], model.feedback = columns[:2], columns[2]

@@ -12,7 +12,7 @@ from lerbf.receivers.constellation import Constellation
 from lerbf.receivers.detector import Detector, NoPreamble
 from lerbf.receivers.front_end import FrontEnd
 from lerbf.receivers.network.fitted import DEFAULT_CENTERS, network_for
-from lerbf.receivers.network.loops import measure_probes
+from lerbf.receivers.network.loops import connect_loops
 from lerbf.receivers.network.model import WindowModel, real_alphabet
 from lerbf.receivers.network.options import NetworkOptions
 from lerbf.receivers.network.paper import plain_network_for, train_plain
@@ -21,7 +21,7 @@ from lerbf.receivers.network.view import View
 from lerbf.receivers.samples import SampleBuffer
 
 PAGE = 1024  # symbols kept for a new fit
-_RUNS = {"fitted": 256, "paper": 32}  # symbols to an update
+_RUNS = {"fitted": 128, "paper": 32}  # symbols to an update
 _PLAIN_CAUTION = 1 / 16  # at its full step, a plain network learns its own errors
 _REVIEW_WORK = 1 << 20  # products between reviews, to make their cost small
 _LONGEST_REVIEW, _LONGEST_CLOCKED_REVIEW = 32 * PAGE, 4 * PAGE
@@ -55,12 +55,12 @@ class WindowDetector(Detector):
         self.points = real_alphabet(constellation.points, shape.parts).astype(np.float32, order="C")
         self.page = np.zeros((len(page), LEAD + PAGE), np.float32)
         self.offsets = shape.offsets(LEAD + PAGE)
-        self.progress: np.ndarray = np.array((LEAD, 0, 0, 0), PROGRESS)
-        self._interval, self._is_varied = PAGE, True
+        self.progress: np.ndarray = np.array((LEAD, 0, 0, 0, 0), PROGRESS)
+        self._interval, self._is_varied, self._usual_closeness = PAGE, True, 0.0
+        self.guard = np.empty((0, 0), np.float32)
         self._adopt(model, page)
         self.page[:, :LEAD] = page[:, -LEAD:]
-        if provisional:
-            self._usual_closeness = -np.inf
+        self._is_provisional = provisional
 
     def _refit(self) -> WindowModel:
         """Fit the full page, or raise `NoPreamble`."""
@@ -70,7 +70,9 @@ class WindowDetector(Detector):
         self, samples: SampleBuffer, symbols: np.ndarray, llrs: np.ndarray, learn: bool
     ) -> None:
         front, count = self.front, len(symbols)
-        window = Window(self.progress, self.page, self.offsets, self.points, self.probes)
+        window = Window(
+            self.progress, self.page, self.offsets, self.points, self.probes, self.guard
+        )
         self.network.rule["run"] = _RUNS[self.start]
         detect_windows(
             self.network.arrays, window, front.state, front.bank, samples.data, samples.origin,
@@ -99,7 +101,8 @@ class WindowDetector(Detector):
             return
         # A few centers are always short of ideal, and with no feedback LER can mend all there is.
         slack = 0.02 if self.num_centers and not self.shape.num_feedback else 0.003
-        if closeness < 1.4 * usual + 2 * (max(usual, 0) / learned) ** 0.5 + slack:
+        is_usual = closeness < 1.4 * usual + 2 * (usual / learned) ** 0.5 + slack
+        if is_usual and not self._is_provisional:
             # After a bad spell, what counts as usual comes slowly down again.
             self._usual_closeness += min(closeness - usual, 0) * self._interval / (1 << 22)
             return
@@ -107,6 +110,11 @@ class WindowDetector(Detector):
         if self.is_locked():
             with contextlib.suppress(NoPreamble, np.linalg.LinAlgError):
                 self._adopt(self._refit(), self.page)
+                # A sudden change may have come within the page, so the next is fitted as well.
+                if not self._is_provisional and closeness > 3 * usual + 0.1:
+                    self._is_provisional = True
+                    return
+        self._is_provisional = False
 
     def arrival(self) -> float | None:
         if not self.front.resamples:
@@ -139,8 +147,8 @@ class WindowDetector(Detector):
             network.tune(**self.settings)
             train_plain(network, windows, symbols)
         self.tune(self.settings)
-        self.probes = measure_probes(network, self.shape, page, self.front.resamples)
         self._view = View(network, self.shape, page[:, LEAD:])
+        self.probes = connect_loops(network, self.shape, page, self.front.resamples)
 
         margins = network.margins(windows[-PAGE:], symbols[-PAGE:])
         self._usual_closeness = float(np.exp(-0.5 * (margins / network.rule["rho"]) ** 2).mean())

@@ -19,7 +19,7 @@ from lerbf.storage import Part
 MAX_TAPS, MAX_FEEDBACK, MAX_DELAY = 64, 32, 48
 _SUSPICIOUS, _WORTH_A_LOOK = 1.9, -0.5  # of `flatness`
 _CONVINCING, _LIKELY = 6.0, 1.5  # of a co-channel fit's evidence
-_AMPLE_TRAINING = 512
+_AMPLE_TRAINING, _SYMBOLS_A_TAP = 512, 64
 
 
 class WindowSizes(Part):
@@ -66,7 +66,8 @@ class WindowEqualizer(WindowDetector):
         rows = fit.received[: MARGIN + fit.lag + shape.delay + len(fit.symbols)]
         page = shape.page(rows, fit.symbols * constellation.rms)
         is_clear = interferer.evidence > _CONVINCING if interferer else flatness(fit.residual) < 1
-        provisional = not (is_clear or _is_ample(fit))
+        is_long = len(fit.symbols) < _SYMBOLS_A_TAP * len(fit.taps)
+        provisional = (is_long or not is_clear) and not _is_ample(fit)
         super().__init__(front, constellation, shape, options, page, model, provisional)
 
     def _likely_interferer(self, fit: ChannelFit) -> CoChannel | None:
@@ -180,6 +181,7 @@ def _model(
         alphabets,
         feedback.reshape(-1, parts * shape.count),
         real_columns(covariance.T, parts).reshape(parts * shape.count, -1) / parts,
+        is_oversampled=shape.planes > 1,
     )
 
 

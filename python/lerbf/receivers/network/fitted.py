@@ -19,7 +19,7 @@ DEFAULT_CENTERS = 256
 _TRACKING_STEP = 0.02
 _LEAST_RHO = 2.5  # nats
 _SIMULATED, _HARD = 8192, 1536
-_REFINING_STEPS = np.geomspace(0.04, 0.01, 12).reshape(2, -1)
+_REFINING_STEPS = np.geomspace(0.08, 0.02, 12).reshape(2, -1)
 
 
 def fitted_start(

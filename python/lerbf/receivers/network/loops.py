@@ -9,33 +9,41 @@ from lerbf.kernels.window import expectations
 from lerbf.receivers.network.rbf import RbfNetwork
 from lerbf.receivers.network.shape import WindowShape
 
-_WINDOWS = 256
+_COLUMNS = 384  # of a page, that the regression uses
 
 
-def measure_probes(
+def connect_loops(
     network: RbfNetwork, shape: WindowShape, page: np.ndarray, follows_clock: bool
 ) -> np.ndarray:
-    """For each loop, the matrix `A` such that `(z - m) @ A @ [m, 1]` is on average its error.
+    """Return a matrix `A` for each loop, whose error is the mean of `(z - m) @ A @ [m, 1]`.
 
     `z` is a projected window, and `m` what the network expects of it. `A @ [m, 1]` is the way that
-    `z` moves with the error, as found by regression on this page, over its mean square.
+    `z` moves with that error, over its mean square. The centers are barred from turning and
+    sliding those ways: if they and the loops could both, the two would wander off together.
     """
     dims = len(network.projection)
     if shape.parts == 1 and not follows_clock:
         return np.empty((0, dims, dims + 1), np.float32)
-    rows, _ = shape.contents(page)
-    windows = shape.windows(page)[-_WINDOWS:]
-    answer = evaluate(network.arrays, windows)
+    page = np.ascontiguousarray(page[:, -_COLUMNS:])
+    answer = evaluate(network.arrays, shape.windows(page))
     expected = expectations(network.arrays, answer)
     noise = np.mean((answer.offsets[:, 0] + network.nodes[0, :WIDTH] - expected) ** 2) + 1e-9
-    regressors = np.column_stack([expected, np.ones(len(expected))])
-    gram = regressors.T @ regressors / len(regressors)
-    solver = np.linalg.solve(gram + np.diag([noise] * dims + [0]), regressors.T) / len(regressors)
+    regressors = _with_ones(expected)
+    gram = regressors.T @ regressors / len(expected)
+    solver = np.linalg.solve(gram + np.diag([noise] * dims + [0]), regressors.T) / len(expected)
 
+    rows, silence = shape.contents(page)[0], np.zeros(len(expected))
     slope = np.gradient(rows.ravel()).reshape(rows.shape) * shape.planes * follows_clock
-    silence, probes = np.zeros(len(windows)), []
-    for change in (1j * rows, slope, np.ones(rows.shape), np.full(rows.shape, 1j)):
-        moved = shape.windows(shape.page(change, silence)) @ network.projection[:, :-1].T
-        motion = (solver @ moved).T
-        probes.append(motion / max(np.sum(motion @ gram * motion), noise))
-    return np.ascontiguousarray(probes, np.float32)
+    changes = (1j * rows, slope, np.ones(rows.shape), np.full(rows.shape, 1j))
+    moved = np.array([shape.windows(shape.page(change, silence)) for change in changes])
+    motions = solver @ moved @ network.projection[:, :-1].T
+
+    places = _with_ones(network.nodes[:, :WIDTH] + network.anchors[:, :WIDTH])
+    ways = (places @ motions[:2][[shape.parts == 2, follows_clock]]).reshape(-1, places[:, 1:].size)
+    network.barred = np.ascontiguousarray(np.linalg.qr(ways.T)[0].T, np.float32)
+    squares = np.maximum(np.sum(gram @ motions * motions, (1, 2)), noise)
+    return np.ascontiguousarray(motions.transpose(0, 2, 1) / squares[:, None, None], np.float32)
+
+
+def _with_ones(rows: np.ndarray) -> np.ndarray:
+    return np.column_stack([rows, np.ones(len(rows))])

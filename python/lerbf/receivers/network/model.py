@@ -11,6 +11,7 @@ BINARY = np.array([-1.0, 1.0])
 _NOISE_FLOOR = 1e-4  # of the wanted symbol's energy: narrower centers would gain nothing
 _HARMLESS = 0.1  # of the noise: a symbol that adds less is not worth more centers
 _INDIRECT = 0.25  # how much it counts to blur a chosen symbol, which itself blurs the wanted one
+_FAINT = 0.3  # noise deviations: a direction with less signal than this is dropped
 _FULL_DIMENSIONS = 12  # up to here a window is kept whole, so the centers can follow any drift
 
 
@@ -27,6 +28,33 @@ class WindowModel:
     alphabets: list[np.ndarray]  # each (points, parts)
     feedback: np.ndarray  # (reals fed back, W)
     covariance: np.ndarray  # (W, W), of the noise
+    is_oversampled: bool = False
+
+    def interference(self) -> np.ndarray:
+        """The covariance of all but the wanted symbol."""
+        others = self.factors()[1:].reshape(-1, len(self.offset))
+        return self.covariance + others.T @ others
+
+    def factors(self) -> np.ndarray:
+        """Like `columns`, for symbols whose parts are uncorrelated and have a variance of one."""
+        centered = [alphabet - alphabet.mean(0) for alphabet in self.alphabets]
+        powers, axes = np.linalg.eigh([part.T @ part / len(part) for part in centered])
+        return (axes * np.sqrt(powers.clip(0))[:, None]).transpose(0, 2, 1) @ self.columns
+
+    def centering(self) -> np.ndarray:
+        """Takes `[window, fed back, 1]` to the window less its mean and the feedback."""
+        means = np.concatenate([alphabet.mean(0) for alphabet in self.alphabets])
+        middle = self.offset + means @ self.columns.reshape(len(means), -1)
+        return np.column_stack([np.eye(len(middle)), -self.feedback.T, -middle])
+
+    def linear_receiver(self, interference: np.ndarray) -> np.ndarray:
+        """Takes `[window, fed back, 1]` to each point's log-likelihood, in Gaussian noise."""
+        signals = (self.alphabets[0] - self.alphabets[0].mean(0)) @ self.columns[0]
+        floor = _NOISE_FLOOR * np.mean(signals**2) * len(interference) * np.eye(len(interference))
+        filters = signals @ np.linalg.inv(interference + floor)
+        receiver = filters @ self.centering()
+        receiver[:, -1] -= (filters * signals).sum(1) / 2
+        return receiver
 
     def draw(self, count: int, projection: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Simulate projected windows, with the index of the wanted symbol in each."""
@@ -67,25 +95,31 @@ def place_states(model: WindowModel, enough: int, most: int) -> States:
 
     The other symbols count as noise. With none enumerated, this is the linear MMSE receiver.
     """
-    means = np.array([alphabet.mean(0) for alphabet in model.alphabets])
-    alphabets = [alphabet - mean for alphabet, mean in zip(model.alphabets, means, strict=True)]
-    powers, axes = np.linalg.eigh([part.T @ part / len(part) for part in alphabets])
-    factors = (axes * np.sqrt(powers.clip(0))[:, None]).transpose(0, 2, 1) @ model.columns
-    size = len(model.offset)
+    alphabets = [alphabet - alphabet.mean(0) for alphabet in model.alphabets]
+    factors, size = model.factors(), len(model.offset)
     noise = model.covariance + _NOISE_FLOOR * np.sum(factors[0] ** 2) * np.eye(size)
     chosen = _choose_symbols(factors, noise, [len(part) for part in alphabets], enough, most)
 
     ignored = np.delete(factors, chosen, 0).reshape(-1, size)
     linear = np.linalg.inv(np.linalg.cholesky(noise + ignored.T @ ignored))
     if size > _FULL_DIMENSIONS:
-        _, strengths, basis = np.linalg.svd(factors[chosen].reshape(-1, size) @ linear.T, False)
-        linear = basis[strengths > 1e-6 * strengths[0]] @ linear
+        kept = _with_motions(factors[chosen], model.is_oversampled)
+        _, strengths, basis = np.linalg.svd(kept @ linear.T, full_matrices=False)
+        linear = basis[strengths >= min(_FAINT, strengths[0] / 4)] @ linear
     picks = np.indices([len(alphabets[i]) for i in chosen]).reshape(len(chosen), -1)
     symbols = np.hstack([alphabets[i][row] for i, row in zip(chosen, picks, strict=True)])
-    middle = model.offset + means.ravel() @ model.columns.reshape(-1, size)
-    projection = linear @ np.column_stack([np.eye(size), -model.feedback.T, -middle])
     centers = symbols @ model.columns[chosen].reshape(-1, size) @ linear.T
-    return States(projection, centers, picks[0], symbols)
+    return States(linear @ model.centering(), centers, picks[0], symbols)
+
+
+def _with_motions(factors: np.ndarray, is_oversampled: bool) -> np.ndarray:
+    """Their directions, and those in which errors of phase and timing move them, as rows."""
+    _, parts, size = factors.shape
+    signals = factors.reshape(-1, size).view(complex if parts == 2 else float)
+    motions = [signals, 1j * signals][:parts]
+    if is_oversampled:
+        motions.append(np.gradient(signals[:parts], axis=1))
+    return np.vstack(motions).view(float)
 
 
 def _choose_symbols(

@@ -89,10 +89,11 @@ class RbfNetwork(Saveable):
         self.anchors[:, WIDTH], self.anchors[:, WEIGHT] = dims / 2, self.nodes[:, WEIGHT]
         self.modes = np.zeros((0, count), np.float32)
         self.trend = np.zeros((0, dims), np.float32)
+        self.barred = np.zeros((0, count * dims), np.float32)
         self.sums = np.zeros((count, dims + 3, recursion.LANES), np.float32)
         self.rule: np.ndarray = np.zeros((), recursion.RULE)
         self.rule["normalized"] = self.rule["tracking"] = bool(normalized)
-        self.rule["agility"] = 1 / 4
+        self.rule["agility"] = 1 / 8
         self.rule["sharpness"], self.rule["narrowest"] = 2, widths.min() / 256
         self.tune(rule=rule, step=step, decay=decay, rho=rho)
 

@@ -39,7 +39,7 @@ class View(Part):
             "labels": network.labels.astype(np.uint8),
             "metric": metric.ravel(),
         }
-        self._channel, self._snr_db = np.zeros(shape.length * shape.planes), 0.0
+        self._taps, self._snr_db = np.zeros((shape.length, shape.planes)), 0.0
         self.measure_channel(shape, columns)
 
     def status(self, network: RbfNetwork, shape: WindowShape, front: FrontEnd) -> dict[str, Any]:
@@ -49,7 +49,7 @@ class View(Part):
         return {
             **self._fixed,
             "snr_db": self._snr_db,
-            "channel": self._channel / gain,
+            "channel": self._taps.ravel() / gain,
             "centers": centers.ravel(),
             "weights": nodes[:, WEIGHT] * self._signs,
             "widths": nodes[:, WIDTH].astype(float) / (self._stretch * gain**2),
@@ -68,5 +68,5 @@ class View(Part):
         taps = np.linalg.solve(gram + (1e-9 * gram[0, 0] + 1e-30) * np.eye(length), moments)
         signal = np.vdot(taps, moments).real
         noise = max(np.vdot(observed, observed).real - signal, 0)
-        self._channel = taps.ravel()
+        self._taps = taps
         self._snr_db = 10 * math.log10((signal + 1e-9) / (noise + 1e-9))
