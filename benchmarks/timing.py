@@ -26,6 +26,7 @@ from typing import Literal
 import numpy as np
 
 from lerbf.cli.support.stock import TAG
+from lerbf.cli.support.throughput import items_per_second
 
 Job = Callable[[], float]
 
@@ -114,18 +115,7 @@ def flowgraph(make, *inputs, chunk=LARGE, starts=()) -> Job:
         outputs = block.output_signature()
         for port in range(outputs.min_streams()):
             graph.connect((block, port), blocks.null_sink(outputs.sizeof_stream_item(port)))
-
-        def reading(after):
-            time.sleep(after)
-            return (block.nitems_read if inputs else block.nitems_written)(0), time.perf_counter()
-
-        graph.start()
-        items, seconds = -np.subtract(reading(SECONDS / 2), reading(2 * SECONDS))
-        graph.stop()
-        graph.wait()
-        if error := getattr(block, "error", None):
-            raise error
-        return items / seconds
+        return items_per_second(graph, block, 2 * SECONDS)
 
     return job
 
