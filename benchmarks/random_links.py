@@ -77,8 +77,9 @@ def random_link(seed, names=tuple(THRESHOLDS), symbols=SYMBOLS):
     received = 10 ** rng.uniform(-3, 3) * (received + 0.3 * rng.normal() * received.std())
     first = lead + bursts.sample_starts[0]
     description = (
-        f"seed {seed}: {name} {'complex' if is_complex else 'real'}, {sps} sps, {paths} paths over {spread}, "
-        f"{snr_db:.0f} dB, {training} training{', matched' * is_matched}{', amplifier' * bool(amplifier)}"
+        f"seed {seed}: {name} {'complex' if is_complex else 'real'}, {sps} sps, "
+        f"{paths} paths over {spread}, {snr_db:.0f} dB, {training} training"
+        f"{', matched' * is_matched}{', amplifier' * bool(amplifier)}"
     )
     peak, tag = first + int(np.abs(taps).argmax()), first + int(rng.integers(-12 * sps, 12 * sps))
     return Link(description, points, sps, training, bursts.symbols, received, clean, peak, tag)
@@ -103,7 +104,8 @@ def report(links, theirs, worst=6):
         peers = np.array(theirs)[:, 0 if name == "linear" else 1]
         ratios = (ours + few) / (peers + few)
         print(
-            f"{name} / stock: median {np.median(ratios):.2f}, 90th percentile {np.quantile(ratios, 0.9):.2f}, "
+            f"{name} / stock: median {np.median(ratios):.2f}, "
+            f"90th percentile {np.quantile(ratios, 0.9):.2f}, "
             f"above 1 on {np.sum(ratios > 1)} of {len(links)} links"
         )
         for k in np.argsort(-ratios)[:worst]:

@@ -34,7 +34,8 @@ public:
         run_.read(front, stream);
         for (std::size_t t = 0; t < kRun; t += N) C::zero().store(run_.filtered + t);
         for (std::size_t k = 0; k < run_.planes; ++k) {
-            const auto kept = row<Complex>(seen.data + k * kHistory + at % kHistory, run_.planes * kHistory);
+            const auto kept =
+                row<Complex>(seen.data + k * kHistory + at % kHistory, run_.planes * kHistory);
             for (std::size_t t = 0; t < kRun; t += N) C::load(run_.plane(k) + t).store(kept + t);
             filter(taps_ + k * window, window, run_.plane(k), run_.filtered + 0);
         }
@@ -57,7 +58,8 @@ public:
 
 private:
     // out[t] += the sum over k of taps[k] in[t + k]
-    static HWY_INLINE void filter(Row<Complex> taps, std::size_t count, Row<Complex> in, Row<Complex> out)
+    static HWY_INLINE void filter(Row<Complex> taps, std::size_t count, Row<Complex> in,
+                                  Row<Complex> out)
     {
         constexpr std::size_t kAtOnce = std::min<std::size_t>(kRun / N, 4);
         for (std::size_t t = 0; t < kRun; t += kAtOnce * N) {
@@ -73,12 +75,8 @@ private:
     HWY_INLINE void search(std::size_t at, float* llrs, bool learn)
     {
         float* kept = metrics.size() ? metrics.data : nullptr;
-        if (kept || !tracker.is_network) {
-            if (trellis_.has_tail())
-                trellis_.template search_survivors<true>(run_.filtered + 0, costs.row(0), words.data, kept, at);
-            else
-                trellis_.template search_survivors<false>(run_.filtered + 0, costs.row(0), words.data, kept, at);
-        }
+        if (kept || !tracker.is_network)
+            trellis_.search_survivors(run_.filtered + 0, costs.row(0), words.data, kept, at);
         if (kept) trellis_.bit_llrs(kept, at, llrs);
 
         const auto labels = row<Complex>(points.row(1), trellis_.order);
@@ -87,7 +85,9 @@ private:
         const std::size_t lag = tracker.is_network ? trellis_.memory : kRun;
         if (tracker.is_network) {
             auto older = Word(tracker.older);
-            trellis_.search_network(run_.filtered + 0, costs.row(1), older, float(learn * tracker.ler_step), float(tracker.rho), labels, outputs, path);
+            trellis_.search_network(run_.filtered + 0, costs.row(1), older,
+                                    float(learn * tracker.ler_step), float(tracker.rho), labels,
+                                    outputs, path);
             tracker.older = older;
         } else {
             trellis_.trace_back(costs.row(0), words.data, at, path);
@@ -96,13 +96,15 @@ private:
         std::uint8_t* ring = decided.data;
         for (std::size_t t = 0; t < kRun + lag; ++t) ring[(at - lag + t) % kHistory] = path[t];
         for (std::size_t t = 0; t < kRun; ++t)
-            std::memcpy(means.data + (at - lag + t) % kRing * kParts, outputs + t, kParts * sizeof(float));
+            std::memcpy(means.data + (at - lag + t) % kRing * kParts, outputs + t,
+                        kParts * sizeof(float));
     }
 
     HWY_INLINE void measure_errors(std::size_t at)
     {
         for (std::size_t k = 0, word = 0; k < kRun + length_ - 1; ++k) {
-            const std::size_t digit = decided[(at - length_ + 1 + k) % kHistory] & (trellis_.order - 1);
+            const std::size_t digit =
+                decided[(at - length_ + 1 + k) % kHistory] & (trellis_.order - 1);
             word = (word << trellis_.bits | digit) & (trellis_.branches - 1);
             (negated_ + 0).set(k, -trellis_.points[digit]);
             if (const std::size_t t = k - (length_ - 1); t < kRun)
@@ -118,13 +120,15 @@ private:
         for (std::size_t k = size; k < padded_; k += N) C::zero().store(gradient_ + k);
         const auto columns = row<Complex>(inverse.data, size * padded_);
         const auto trend = row<Complex>(weights.row(1), padded_);
-        const float step = float(tracker.step);
+        const double agility = tracking::agility(levels);
+        const float step = float(std::min(tracker.step, 0.4 * agility * agility));
         Buffer<Complex, kMaxSize> direction;
         C gains = C::zero(), agreements = C::zero();
         for (std::size_t n = 0; n < padded_; n += N) {
             C sums[2] = {C::zero(), C::zero()};
             for (std::size_t k = 0; k < size; ++k) {
-                sums[0].add_product(C::all((gradient_ + 0)[k]), C::load(columns + (k * padded_ + n)));
+                sums[0].add_product(C::all((gradient_ + 0)[k]),
+                                    C::load(columns + (k * padded_ + n)));
                 std::swap(sums[0], sums[1]);
             }
             const C towards = sums[0] + sums[1], before = C::load(trend + n);
@@ -138,7 +142,8 @@ private:
         const V rate = hn::Set(d, step / (kRun * (1 + step * curvature)));
         for (std::size_t n = 0; n < padded_; n += N)
             (C::load(taps_ + n) - C::load(direction + n) * rate).store(taps_ + n);
-        tracker.step = std::clamp(step * (1 + std::clamp(2 * step * agreement, -0.3f, 0.3f)), 1.0f / 256, 0.4f);
+        tracker.step = std::clamp(step * (1 + std::clamp(2 * step * agreement, -0.3f, 0.3f)),
+                                  1.0f / 256, 0.4f);
     }
 
     Run run_;
@@ -161,9 +166,11 @@ void run_all(const TrellisArrays& arrays, Span<float, 2> symbols, Span<float, 2>
 
 namespace lerbf::HWY_NAMESPACE {
 
-void equalize_runs(const TrellisArrays& arrays, Span<float, 2> symbols, Span<float, 2> llrs, bool learn)
+void equalize_runs(const TrellisArrays& arrays, Span<float, 2> symbols, Span<float, 2> llrs,
+                   bool learn)
 {
-    (arrays.stream.parts() == 2 ? equalizer::run_all<true> : equalizer::run_all<false>)(arrays, symbols, llrs, learn);
+    (arrays.stream.parts() == 2 ? equalizer::run_all<true>
+                                : equalizer::run_all<false>)(arrays, symbols, llrs, learn);
 }
 
 } // namespace lerbf::HWY_NAMESPACE
@@ -175,16 +182,17 @@ namespace lerbf {
 HWY_EXPORT(equalize_runs);
 
 void equalize(Record<FrontEnd> front, Span<const float, 2> bank, Span<const float, 2> samples,
-              std::int64_t origin, Record<Levels> levels, Record<Tracker> tracker, Span<float, 3> weights,
-              Span<const float, 3> inverse, Span<const float, 3> points, Span<float, 2> table,
-              Span<float, 2> costs, Span<std::uint32_t, 2> words, Span<float, 2> metrics,
-              Span<float, 2> means, Span<std::uint8_t> decided, Span<float, 3> seen,
-              Span<float, 2> symbols, Span<float, 2> llrs, bool learn)
+              std::int64_t origin, Record<Levels> levels, Record<Tracker> tracker,
+              Span<float, 3> weights, Span<const float, 3> inverse, Span<const float, 3> points,
+              Span<float, 2> table, Span<float, 2> costs, Span<std::uint32_t, 2> words,
+              Span<float, 2> metrics, Span<float, 2> means, Span<std::uint8_t> decided,
+              Span<float, 3> seen, Span<float, 2> symbols, Span<float, 2> llrs, bool learn)
 {
     const std::size_t parts = samples.shape[1], planes = seen.shape[1], ring = 2 * kRun;
     const std::size_t bits = tracker->bits, memory = tracker->memory;
     const std::size_t window = tracker->window, length = tracker->length;
-    require(parts - 1 < 2 && planes - 1 < 2 && window - 1 < kMaxWindow, "the filter is out of range");
+    require(parts - 1 < 2 && planes - 1 < 2 && window - 1 < kMaxWindow,
+            "the filter is out of range");
     require(bits - 1 < 6 && memory < 12 && bits * memory >= 4 && bits * (memory + 1) <= 12 &&
                 length > memory && length <= 33,
             "the trellis is out of range");
@@ -200,8 +208,13 @@ void equalize(Record<FrontEnd> front, Span<const float, 2> bank, Span<const floa
             "the state's arrays do not match its sizes");
     require(count % kRun == 0 && symbols.shape[1] == parts && llrs.has_shape({count, soft * bits}),
             "the outputs must hold whole runs");
-    const TrellisArrays arrays{*front.data, {bank, samples, origin}, *levels.data, *tracker.data, weights, inverse,
-                               points, table, costs, words, metrics, means, decided, seen};
+    const TrellisArrays arrays{*front.data,  {bank, samples, origin},
+                               *levels.data, *tracker.data,
+                               weights,      inverse,
+                               points,       table,
+                               costs,        words,
+                               metrics,      means,
+                               decided,      seen};
     HWY_DYNAMIC_DISPATCH(equalize_runs)(arrays, symbols, llrs, learn);
 }
 

@@ -36,15 +36,15 @@ public:
     void run(const std::uint8_t* known, float* symbols, float* llrs, std::size_t bits, bool learn)
     {
         run_.read(front, stream);
-        each_vector([&](std::size_t k, Row<Complex>) HWY_ATTR { C::load(stored_ + k).store(taps_ + k); });
+        each_vector([&](std::size_t k, Row<Complex>)
+                        HWY_ATTR { C::load(stored_ + k).store(taps_ + k); });
         std::copy_n(inverse.data, trial_.size(), trial_.data());
         const float gain = float(state.gain), unbias = 1 / gain;
         float excess = 0;
         for (std::size_t t = 0; t < kRun; ++t) {
             C sum = C::zero();
-            each_vector([&](std::size_t k, Row<Complex> in) HWY_ATTR {
-                sum.add_product(C::load(taps_ + k), C::load(in + t));
-            });
+            each_vector([&](std::size_t k, Row<Complex> in)
+                            HWY_ATTR { sum.add_product(C::load(taps_ + k), C::load(in + t)); });
             const Value output = sum.sum() * unbias, scaled = output * float(state.scale);
             const std::size_t decision = nearest(output, kMaxOrder);
             const std::size_t label = known ? known[t] % order_ : decision;
@@ -83,7 +83,10 @@ private:
                 visit(plane * kMaxWindow + k, run_.plane(plane) + k);
     }
 
-    HWY_INLINE C inputs(std::size_t k, Row<Complex> in) const { return C::load(in) * hn::LoadU(d, used_ + k); }
+    HWY_INLINE C inputs(std::size_t k, Row<Complex> in) const
+    {
+        return C::load(in) * hn::LoadU(d, used_ + k);
+    }
 
     // The label rides in the lowest bits of the distance.
     HWY_INLINE std::size_t nearest(Value output, std::size_t except)
@@ -93,8 +96,10 @@ private:
         for (std::size_t k = 0; k < order_; k += N) {
             const V distance = (C::all(output) - C::load(points_ + k)).norm_plus(hn::Zero(d));
             const auto labels = hn::Iota(di, int(k));
-            const auto keys = hn::Or(hn::AndNot(hn::Set(di, kMaxOrder - 1), hn::BitCast(di, distance)), labels);
-            best = hn::IfThenElse(hn::Eq(labels, hn::Set(di, int(except))), best, hn::Min(best, keys));
+            const auto keys =
+                hn::Or(hn::AndNot(hn::Set(di, kMaxOrder - 1), hn::BitCast(di, distance)), labels);
+            best =
+                hn::IfThenElse(hn::Eq(labels, hn::Set(di, int(except))), best, hn::Min(best, keys));
         }
         return hn::GetLane(hn::MinOfLanes(di, best)) & (kMaxOrder - 1);
     }
@@ -127,7 +132,8 @@ private:
     HWY_INLINE void least_mean_squares(std::size_t t, Value error)
     {
         V energy = hn::Zero(d);
-        each_vector([&](std::size_t k, Row<Complex> in) HWY_ATTR { energy = inputs(k, in + t).norm_plus(energy); });
+        each_vector([&](std::size_t k, Row<Complex> in)
+                        HWY_ATTR { energy = inputs(k, in + t).norm_plus(energy); });
         add_conjugate_inputs(t, std::min(float(state.step), 1 / (total(energy) + 1e-9f)) * error);
     }
 
@@ -139,7 +145,8 @@ private:
         double towards_re[kSize] = {}, towards_im[kSize] = {}, energy = 0;
         std::complex<double> in[kSize];
         for (std::size_t plane = 0, k = 0; plane < run_.planes; ++plane)
-            for (std::size_t tap = 0; tap < run_.window; ++tap) in[k++] = run_.plane(plane)[t + tap];
+            for (std::size_t tap = 0; tap < run_.window; ++tap)
+                in[k++] = run_.plane(plane)[t + tap];
         in[0] *= used_[0];
         for (std::size_t k = 0; k < size; ++k) {
             trace += re[k * size + k];
@@ -155,12 +162,17 @@ private:
         const double weight = 1 / (forgetting + energy);
         for (std::size_t k = 0; k < size; ++k) {
             for (std::size_t n = 0; n < size; ++n) {
-                re[k * size + n] = growth * (re[k * size + n] - weight * (towards_re[k] * towards_re[n] + towards_im[k] * towards_im[n]));
+                re[k * size + n] =
+                    growth * (re[k * size + n] - weight * (towards_re[k] * towards_re[n] +
+                                                           towards_im[k] * towards_im[n]));
                 if constexpr (Complex)
-                    im[k * size + n] = growth * (im[k * size + n] - weight * (towards_im[k] * towards_re[n] - towards_re[k] * towards_im[n]));
+                    im[k * size + n] =
+                        growth * (im[k * size + n] - weight * (towards_im[k] * towards_re[n] -
+                                                               towards_re[k] * towards_im[n]));
             }
             const std::size_t tap = k < run_.window ? k : k - run_.window + kMaxWindow;
-            (taps_ + 0).set(tap, (taps_ + 0)[tap] + error * Value(float(weight * towards_re[k]), float(weight * towards_im[k])));
+            (taps_ + 0).set(tap, (taps_ + 0)[tap] + error * Value(float(weight * towards_re[k]),
+                                                                  float(weight * towards_im[k])));
         }
     }
 
@@ -171,7 +183,9 @@ private:
         const float margin = ((output - (wanted + rival) / 2.0f) * std::conj(normal)).real();
         if (state.rule == kLber) {
             const float ratio = margin / rho;
-            if (ratio < 6) add_conjugate_inputs(t, step * std::exp(-0.5f * ratio * ratio) / (2.50662827f * rho) * normal);
+            if (ratio < 6)
+                add_conjugate_inputs(t, step * std::exp(-0.5f * ratio * ratio) /
+                                            (2.50662827f * rho) * normal);
         } else if (state.rule == kAmber) {
             if (margin < rho) add_conjugate_inputs(t, step * normal);
         } else {
@@ -193,13 +207,15 @@ private:
         const bool is_scale_free = state.rule >= kLber;
         const V factor = hn::Set(d, is_scale_free ? 1 / gain : 1);
         state.gain = is_scale_free ? 1 : gain;
-        each_vector([&](std::size_t k, Row<Complex>) HWY_ATTR { (C::load(taps_ + k) * factor).store(stored_ + k); });
+        each_vector([&](std::size_t k, Row<Complex>)
+                        HWY_ATTR { (C::load(taps_ + k) * factor).store(stored_ + k); });
         const std::size_t size = inverse.shape[1];
         for (std::size_t part = 0; part < kParts; ++part) {
             const double *trial = trial_.data() + part * size * size, mirror = part ? -1 : 1;
             for (std::size_t k = 0; k < size; ++k)
                 for (std::size_t n = 0; n < size; ++n)
-                    inverse.row(part)[k * size + n] = (trial[k * size + n] + mirror * trial[n * size + k]) / 2;
+                    inverse.row(part)[k * size + n] =
+                        (trial[k * size + n] + mirror * trial[n * size + k]) / 2;
         }
     }
 
@@ -241,22 +257,25 @@ namespace lerbf {
 
 HWY_EXPORT(linear_runs);
 
-void equalize_linear(Record<FrontEnd> front, Span<const float, 2> bank, Span<const float, 2> samples,
-                     std::int64_t origin, Record<Levels> levels, Record<Linear> state,
-                     Span<float, 3> weights, Span<double, 3> inverse, Span<const float, 2> points,
-                     Span<const std::uint8_t> known, Span<float, 2> symbols, Span<float, 2> llrs,
-                     bool learn)
+void equalize_linear(Record<FrontEnd> front, Span<const float, 2> bank,
+                     Span<const float, 2> samples, std::int64_t origin, Record<Levels> levels,
+                     Record<Linear> state, Span<float, 3> weights, Span<double, 3> inverse,
+                     Span<const float, 2> points, Span<const std::uint8_t> known,
+                     Span<float, 2> symbols, Span<float, 2> llrs, bool learn)
 {
     const std::size_t parts = samples.shape[1], planes = weights.shape[1], window = state->window;
     const std::size_t size = state->rule == 1 ? planes * window : 0, count = symbols.shape[0];
-    require(parts - 1 < 2 && planes - 1 < 2 && window - 1 < kMaxWindow, "the filter is out of range");
-    require(weights.has_shape({parts, planes, kMaxWindow}) && inverse.has_shape({parts, size, size}) &&
-                points.shape[0] == parts && points.shape[1] - 1 < kMaxOrder,
+    require(parts - 1 < 2 && planes - 1 < 2 && window - 1 < kMaxWindow,
+            "the filter is out of range");
+    require(weights.has_shape({parts, planes, kMaxWindow}) &&
+                inverse.has_shape({parts, size, size}) && points.shape[0] == parts &&
+                points.shape[1] - 1 < kMaxOrder,
             "the state's arrays do not match its sizes");
     require(count % kRun == 0 && symbols.shape[1] == parts && llrs.shape[0] == count &&
                 llrs.shape[1] <= 6 && (known.size() == 0 || known.size() == count),
             "the outputs must hold whole runs");
-    const LinearArrays arrays{*front.data, {bank, samples, origin}, *levels.data, *state.data, weights, inverse, points};
+    const LinearArrays arrays{
+        *front.data, {bank, samples, origin}, *levels.data, *state.data, weights, inverse, points};
     HWY_DYNAMIC_DISPATCH(linear_runs)(arrays, known, symbols, llrs, learn);
 }
 

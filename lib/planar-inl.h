@@ -71,7 +71,10 @@ struct Vector {
     }
     HWY_INLINE Vector operator+(Vector o) const { return {hn::Add(re, o.re), hn::Add(im, o.im)}; }
     HWY_INLINE Vector operator-(Vector o) const { return {hn::Sub(re, o.re), hn::Sub(im, o.im)}; }
-    HWY_INLINE Vector operator*(V factor) const { return {hn::Mul(re, factor), hn::Mul(im, factor)}; }
+    HWY_INLINE Vector operator*(V factor) const
+    {
+        return {hn::Mul(re, factor), hn::Mul(im, factor)};
+    }
     template <class Indices>
     HWY_INLINE Vector pick(Indices indices) const
     {

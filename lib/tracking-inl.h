@@ -16,6 +16,11 @@ namespace lerbf::HWY_NAMESPACE::tracking {
 
 using namespace planar;
 
+HWY_INLINE double agility(const Levels& levels)
+{
+    return std::clamp((levels.tolerance * levels.signal / levels.noise - 1.5) / 6, 0.1, 1.0);
+}
+
 // One run: its conditioned samples, what a filter made of them, and the errors in that.
 template <bool Complex>
 class Run {
@@ -34,7 +39,10 @@ public:
         front_end::condition(front, stream, kRun + window - 1, {samples_, planes, kStride});
     }
 
-    Row<Complex> plane(std::size_t k) { return row<Complex>(samples_ + k * kStride, planes * kStride); }
+    Row<Complex> plane(std::size_t k)
+    {
+        return row<Complex>(samples_ + k * kStride, planes * kStride);
+    }
 
     // out[k] = the sum over t of errors[t] conj(in[t + k]), for whole vectors of k
     HWY_INLINE void correlate(Row<Complex> in, std::size_t count, Row<Complex> out)
@@ -67,8 +75,9 @@ public:
     }
 
     // The planes of `taps` and `gradient` lie `stride` apart. The taps count `scale` times.
-    HWY_INLINE void steer_by_errors(FrontEnd& front, const Levels& levels, Row<Complex> taps, float scale,
-                                    Row<Complex> gradient, std::size_t stride, bool learn)
+    HWY_INLINE void steer_by_errors(FrontEnd& front, const Levels& levels, Row<Complex> taps,
+                                    float scale, Row<Complex> gradient, std::size_t stride,
+                                    bool learn)
     {
         C turn = C::zero(), offset = C::zero();
         V energy = hn::Zero(d);
@@ -91,10 +100,8 @@ public:
         }
         passed *= scale;
         const Value dc = offset.sum() * std::conj(passed) / (kRun * (std::norm(passed) + 0.1f));
-        const double clearance = levels.tolerance * levels.signal / levels.noise;
         steer(front, turn.sum().imag() / (total(energy) + 1),
-              levels.timing_gain * scale * slope.real() / kRun, learn ? dc : 0,
-              std::clamp((clearance - 1.5) / 6, 0.1, 1.0));
+              levels.timing_gain * scale * slope.real() / kRun, learn ? dc : 0, agility(levels));
     }
 
 private:

@@ -22,7 +22,38 @@ using Word = std::uint32_t;
 constexpr hn::RebindToUnsigned<D> du;
 constexpr hn::RebindToSigned<D> di;
 constexpr std::size_t kRing = 2 * kRun, kMaxBranches = 4096, kWordBits = 32, kMaxFeedback = 32;
-constexpr float kFar = 1e30f;
+constexpr float kFar = 1e30f, kHopeless = 20;
+using Words = hn::Vec<decltype(du)>;
+
+struct AnySizes {
+    static constexpr bool kIsSmall = false;
+    static constexpr std::size_t kVectors = kMaxBranches / 2 / N;
+    std::size_t bits, states;
+};
+
+template <std::size_t Bits>
+struct SmallSizes {
+    static constexpr bool kIsSmall = true;
+    static constexpr std::size_t bits = Bits, states = 16, kVectors = states / N;
+};
+
+template <class Sizes, class Visit>
+HWY_INLINE void for_each_digit(Sizes sizes, std::uint64_t digits, Visit visit)
+{
+    if constexpr (Sizes::kIsSmall) {
+#pragma GCC unroll 4
+        for (std::size_t digit = 0; digit < 1u << sizes.bits; ++digit) visit(digit);
+    } else {
+        for (; digits; digits &= digits - 1) visit(hwy::Num0BitsBelowLS1Bit_Nonzero64(digits));
+    }
+}
+
+// The states before a vector of branches all lie within one vector of states, in these lanes.
+HWY_INLINE hn::Vec<decltype(di)> predecessors(std::size_t branch, std::size_t bits)
+{
+    return hn::Add(hn::ShiftRightSame(hn::Iota(di, 0), int(bits)),
+                   hn::Set(di, (branch >> bits) % N));
+}
 
 HWY_INLINE std::size_t place_of_least(const float* values, std::size_t count)
 {
@@ -45,7 +76,8 @@ public:
     const Row<Complex, const float> points;
     const Row<Complex> offsets;
 
-    Trellis(std::size_t bits, std::size_t memory, std::size_t length, const float* points, float* table)
+    Trellis(std::size_t bits, std::size_t memory, std::size_t length, const float* points,
+            float* table)
         : bits(bits), memory(memory), order(1 << bits), states(1 << bits * memory),
           branches(states * order), points(row<Complex>(points, order)),
           offsets(row<Complex>(table, branches)), bias_(table + (1 + Complex) * branches),
@@ -57,7 +89,8 @@ public:
     }
 
     // Place the centers, and tabulate the tail for groups of digits that one shuffle can look up.
-    HWY_INLINE void prepare(Row<Complex> target_oldest_first, double noise, const std::uint8_t* past)
+    HWY_INLINE void prepare(Row<Complex> target_oldest_first, double noise,
+                            const std::uint8_t* past)
     {
         Value taps[2 * kWordBits] = {};
         for (std::size_t age = 0; age < length_; ++age) {
@@ -69,59 +102,27 @@ public:
         for (std::size_t n = 0; n < branches; n += N)
             (C::load(centers_ + n) + C::load(offsets + n)).store(centers_ + n);
         for (std::size_t group = 0; group < groups_; ++group)
-            respond(taps + memory + 1 + group * group_digits_, group_digits_, tails_ + group * group_size_);
+            respond(taps + memory + 1 + group * group_digits_, group_digits_,
+                    tails_ + group * group_size_);
         nats_ = float((1 + Complex) / (2 * noise));
     }
 
-    template <bool HasTail>
-    HWY_INLINE void search_survivors(Row<Complex> run, float* costs, Word* words, float* metrics, std::size_t at)
+    HWY_INLINE void search_survivors(Row<Complex> run, float* costs, Word* words, float* metrics,
+                                     std::size_t at)
     {
-        const std::size_t order = this->order, states = this->states, bits = this->bits;
-        const float* bias = bias_;
-        const auto newest_mask = hn::Set(du, Word(order - 1));
-        const auto spread = hn::ShiftRightSame(hn::Iota(di, 0), int(bits));
-        float *before = costs, *after = scratch_;
-        for (std::size_t t = 0; t < kRun; ++t, std::swap(before, after)) {
-            const Word* last = words + (at + t - 1) % kRing * states;
-            Word* next = words + (at + t) % kRing * states;
-            float* kept = metrics ? metrics + (at + t) % kRing * (branches + states) : nullptr;
-            Value heard = run[t];
-            if (HasTail && has_echo())
-                heard -= echo(t, last[place_of_least(before, states)] >> (reach_ - 1) * bits);
-            const C sample = C::all(heard);
-            if constexpr (HasTail)
-                for (std::size_t n = 0; n < states; n += N)
-                    (sample - tails(hn::LoadU(du, last + n))).store(left_ + n);
-            for (std::size_t n = 0; n < states; n += N) {
-                V best = hn::Set(d, kFar);
-                auto word = hn::Zero(du);
-                for (std::size_t oldest = 0, branch = n; oldest < order; ++oldest, branch += states) {
-                    // These lanes' predecessors all lie within one vector of states.
-                    const std::size_t from = branch >> bits & ~(N - 1);
-                    const auto lanes = hn::Add(spread, hn::Set(di, branch >> bits & (N - 1)));
-                    const auto pick = hn::IndicesFromVec(d, lanes);
-                    const C left = HasTail ? C::load(left_ + from).pick(pick) : sample;
-                    const V own = (left - C::load(centers_ + branch)).norm_plus(hn::LoadU(d, bias + branch));
-                    const V cost = hn::Add(own, hn::TableLookupLanes(hn::LoadU(d, before + from), pick));
-                    if (kept) hn::StoreU(cost, d, kept + branch);
-                    const auto path = hn::TableLookupLanes(hn::LoadU(du, last + from), hn::IndicesFromVec(du, lanes));
-                    word = hn::IfThenElse(hn::RebindMask(du, hn::Lt(cost, best)), path, word);
-                    best = hn::Min(best, cost);
-                }
-                const auto newest = hn::And(hn::Iota(du, Word(n)), newest_mask);
-                hn::StoreU(hn::Or(hn::ShiftLeftSame(word, int(bits)), newest), du, next + n);
-                hn::StoreU(best, d, after + n);
-                if (kept) hn::StoreU(best, d, kept + branches + n);
-            }
-        }
+        with_sizes([&](auto sizes) HWY_ATTR {
+            if (groups_)
+                extend_survivors<true>(sizes, run, costs, words, metrics, at);
+            else
+                extend_survivors<false>(sizes, run, costs, words, metrics, at);
+        });
         const float least = costs[place_of_least(costs, states)];
         for (std::size_t n = 0; n < states; ++n) costs[n] -= least;
     }
 
-    bool has_tail() const { return groups_ != 0; }
-
     // Fill path[0, kRing). Each word holds many symbols, so few are visited.
-    HWY_INLINE void trace_back(const float* costs, const Word* words, std::size_t at, std::uint8_t* path) const
+    HWY_INLINE void trace_back(const float* costs, const Word* words, std::size_t at,
+                               std::uint8_t* path) const
     {
         std::size_t state = place_of_least(costs, states);
         const std::size_t stride = reach_ - memory;
@@ -136,12 +137,14 @@ public:
     HWY_INLINE void bit_llrs(const float* metrics, std::size_t at, float* llrs)
     {
         float *through = scratch_, *totals = totals_;
-        std::memcpy(through, metrics + (at + kRun - 1) % kRing * (branches + states) + branches, states * sizeof(float));
+        std::memcpy(through, metrics + (at + kRun - 1) % kRing * (branches + states) + branches,
+                    states * sizeof(float));
         for (std::size_t t = kRing; t-- > 0;) {
             if (t < kRun) write_llrs(through, llrs + t * bits);
             const float* kept = metrics + (at - kRun + t) % kRing * (branches + states);
             for (std::size_t n = 0; n < states; n += N) {
-                const V ahead = hn::Sub(hn::LoadU(d, through + n), hn::LoadU(d, kept + branches + n));
+                const V ahead =
+                    hn::Sub(hn::LoadU(d, through + n), hn::LoadU(d, kept + branches + n));
                 for (std::size_t branch = n; branch < branches; branch += states)
                     hn::StoreU(hn::Add(hn::LoadU(d, kept + branch), ahead), d, totals + branch);
             }
@@ -156,59 +159,160 @@ public:
     }
 
     // Fill path[0, kRun + memory) and means[0, kRun).
-    HWY_INLINE void search_network(Row<Complex> run, float* costs, Word& older, float step, float rho,
-                                   Row<Complex, const float> labels, Value* means, std::uint8_t* path)
+    HWY_INLINE void search_network(Row<Complex> run, float* costs, Word& older, float step,
+                                   float rho, Row<Complex, const float> labels, Value* means,
+                                   std::uint8_t* path)
     {
-        const std::size_t order = this->order, states = this->states, bits = this->bits;
-        const float *bias = bias_, *precision = precision_;
-        const auto spread = hn::ShiftRightSame(hn::Iota(di, 0), int(bits));
-        const auto digit_mask = hn::Set(di, int(order - 1));
-        const V doubt = hn::Set(d, std::max(12.0f, 3 * rho) / nats_);
-        Value left[kRun];
-        for (std::size_t t = 0; t < kRun; ++t) {
-            left[t] = run[t] - tail(older);
-            if (has_echo()) left[t] -= echo(t, older >> (reach_ - memory - 1) * bits);
-            const C sample = C::all(left[t]);
-            // Costs are not negative, so they order as integers, and their lowest bits can carry
-            // the symbol through the search for the least.
-            auto best = hn::Set(di, INT32_MAX);
-            for (std::size_t oldest = 0, branch = 0; oldest < order; ++oldest) {
-                for (std::size_t n = 0; n < states; n += N, branch += N) {
-                    const auto lanes = hn::Add(spread, hn::Set(di, branch >> bits & (N - 1)));
-                    const V before = hn::TableLookupLanes(hn::LoadU(d, costs + (branch >> bits & ~(N - 1))), hn::IndicesFromVec(d, lanes));
-                    const V distance = (sample - C::load(centers_ + branch)).norm_plus(hn::Zero(d));
-                    const V cost = hn::MulAdd(distance, hn::LoadU(d, precision + branch), hn::Add(before, hn::LoadU(d, bias + branch)));
-                    hn::Store(cost, d, totals_ + branch);
-                    best = hn::Min(best, hn::Or(hn::AndNot(digit_mask, hn::BitCast(di, cost)), hn::Set(di, int(oldest))));
-                }
-            }
-            best = hn::MinOfLanes(di, best);
-            const std::size_t decision = hn::GetLane(best) & (order - 1);
-            const V least = hn::BitCast(d, hn::AndNot(digit_mask, best));
-            for (std::size_t n = 0; n < states; n += N)
-                hn::StoreU(hn::Sub(hn::Load(d, totals_ + decision * states + n), least), d, costs + n);
-
-            V rival = hn::Set(d, kFar);
-            for (std::size_t k = states; k < branches; k += N)
-                rival = hn::Min(rival, hn::Load(d, totals_ + ((decision * states + k) & (branches - 1))));
-            means[t] = labels[decision];
-            if (!hn::AllFalse(d, hn::Lt(rival, hn::Add(least, doubt)))) {
-                means[t] = posterior_mean(least, hn::Add(least, doubt), labels);
-                const float margin = nats_ * hn::GetLane(hn::Sub(hn::MinOfLanes(d, rival), least));
-                if (step != 0 && margin < 3 * rho) {
-                    const float pull = step * std::exp(-0.5f * margin * margin / (rho * rho)) / (2.50662827f * rho);
-                    widen_margin(decision, older, left, t, pull);
-                }
-            }
-            older = older << bits | Word(decision);
-            path[t] = std::uint8_t(decision);
-        }
+        with_sizes([&](auto sizes) HWY_ATTR {
+            extend_network(sizes, run, costs, older, step, rho, labels, means, path);
+        });
         const std::size_t state = place_of_least(costs, states);
         for (std::size_t age = 0; age < memory; ++age)
             path[kRun + memory - 1 - age] = state >> age * bits & (order - 1);
     }
 
 private:
+    // The usual small trellises are compiled apart, so that their states stay in registers.
+    template <class Search>
+    HWY_INLINE void with_sizes(Search search) const
+    {
+        if (N >= 8 && states == 16 && bits == 1)
+            search(SmallSizes<1>());
+        else if (N >= 8 && states == 16 && bits == 2)
+            search(SmallSizes<2>());
+        else
+            search(AnySizes{bits, states});
+    }
+
+    template <bool HasTail, class Sizes>
+    HWY_NOINLINE void extend_survivors(Sizes sizes, Row<Complex> run, float* costs, Word* words,
+                                       float* metrics, std::size_t at)
+    {
+        const std::size_t bits = sizes.bits, states = sizes.states, order = 1 << bits,
+                          vectors = states / N;
+        const float* bias = bias_;
+        V before[Sizes::kVectors], after[Sizes::kVectors];
+        Words last[Sizes::kVectors], next[Sizes::kVectors];
+        C left[Sizes::kVectors];
+        for (std::size_t v = 0; v < vectors; ++v) {
+            before[v] = hn::LoadU(d, costs + v * N);
+            last[v] = hn::LoadU(du, words + (at - 1) % kRing * states + v * N);
+        }
+        for (std::size_t t = 0; t < kRun; ++t) {
+            float* kept = metrics ? metrics + (at + t) % kRing * (order + 1) * states : nullptr;
+            Value heard = run[t];
+            if (HasTail && has_echo()) {
+                const Word best =
+                    words[(at + t - 1) % kRing * states + place_of_least(costs, states)];
+                heard -= echo(t, best >> (reach_ - 1) * bits);
+            }
+            const C sample = C::all(heard);
+            for (std::size_t v = 0; HasTail && v < vectors; ++v) left[v] = sample - tails(last[v]);
+            for (std::size_t v = 0; v < vectors; ++v)
+                after[v] = hn::Set(d, kFar), next[v] = hn::Zero(du);
+            if (kept && order > 4) std::fill_n(kept, order * states, kFar);
+            for_each_digit(sizes, plausible(sizes, before), [&](std::size_t oldest) HWY_ATTR {
+                for (std::size_t v = 0; v < vectors; ++v) {
+                    const std::size_t branch = oldest * states + v * N, from = (branch >> bits) / N;
+                    const auto lanes = predecessors(branch, bits);
+                    const auto pick = hn::IndicesFromVec(d, lanes);
+                    const C error =
+                        (HasTail ? left[from].pick(pick) : sample) - C::load(centers_ + branch);
+                    const V cost = hn::Add(error.norm_plus(hn::LoadU(d, bias + branch)),
+                                           hn::TableLookupLanes(before[from], pick));
+                    if (kept) hn::StoreU(cost, d, kept + branch);
+                    const Words path =
+                        hn::TableLookupLanes(last[from], hn::IndicesFromVec(du, lanes));
+                    const bool is_first = sizes.kIsSmall && oldest == 0;
+                    const auto is_better = hn::RebindMask(du, hn::Lt(cost, after[v]));
+                    next[v] = is_first ? path : hn::IfThenElse(is_better, path, next[v]);
+                    after[v] = is_first ? cost : hn::Min(after[v], cost);
+                }
+            });
+            for (std::size_t v = 0; v < vectors; ++v) {
+                hn::StoreU(before[v] = after[v], d, costs + v * N);
+                const Words newest =
+                    hn::And(hn::Iota(du, Word(v * N)), hn::Set(du, Word(order - 1)));
+                last[v] = hn::Or(hn::ShiftLeftSame(next[v], int(bits)), newest);
+                hn::StoreU(last[v], du, words + (at + t) % kRing * states + v * N);
+                if (kept) hn::StoreU(after[v], d, kept + order * states + v * N);
+            }
+        }
+    }
+
+    template <class Sizes>
+    HWY_NOINLINE void extend_network(Sizes sizes, Row<Complex> run, float* costs, Word& decisions,
+                                     float step, float rho, Row<Complex, const float> labels,
+                                     Value* means, std::uint8_t* path)
+    {
+        const std::size_t bits = sizes.bits, states = sizes.states, order = 1 << bits,
+                          vectors = states / N;
+        const float *bias = bias_, *precision = precision_;
+        const auto digit_mask = hn::Set(di, int(order - 1));
+        const V doubt = hn::Set(d, std::max(12.0f, 3 * rho) / nats_);
+        Word older = decisions;
+        Value left[kRun];
+        // Taking the least cost off only after the shuffles keeps it out of their way.
+        V before[Sizes::kVectors], least = hn::Zero(d);
+        for (std::size_t v = 0; v < vectors; ++v) before[v] = hn::LoadU(d, costs + v * N);
+        for (std::size_t t = 0; t < kRun; ++t) {
+            left[t] = groups_ ? run[t] - tail(older) : run[t];
+            if (has_echo()) left[t] -= echo(t, older >> (reach_ - memory - 1) * bits);
+            const C sample = C::all(left[t]);
+            // Costs are not negative, so they order as integers, and their lowest bits can carry
+            // the symbol through the search for the least.
+            auto best = hn::Set(di, INT32_MAX);
+            const std::uint64_t digits = plausible(sizes, before);
+            for_each_digit(sizes, digits, [&](std::size_t oldest) HWY_ATTR {
+                auto own = hn::Set(di, INT32_MAX);
+                for (std::size_t v = 0; v < vectors; ++v) {
+                    const std::size_t branch = oldest * states + v * N;
+                    const auto pick = hn::IndicesFromVec(d, predecessors(branch, bits));
+                    const V so_far =
+                        hn::Sub(hn::TableLookupLanes(before[(branch >> bits) / N], pick), least);
+                    const V distance = (sample - C::load(centers_ + branch)).norm_plus(hn::Zero(d));
+                    const V cost = hn::Add(hn::MulAdd(distance, hn::LoadU(d, precision + branch),
+                                                      hn::LoadU(d, bias + branch)),
+                                           so_far);
+                    hn::Store(cost, d, totals_ + branch);
+                    own = v ? hn::Min(own, hn::BitCast(di, cost)) : hn::BitCast(di, cost);
+                }
+                own = hn::Or(hn::AndNot(digit_mask, own), hn::Set(di, int(oldest)));
+                best = sizes.kIsSmall && oldest == 0 ? own : hn::Min(best, own);
+            });
+            best = hn::MinOfLanes(di, best);
+            least = hn::BitCast(d, hn::AndNot(digit_mask, best));
+            const std::size_t decision = hn::GetLane(best) & (order - 1);
+            for (std::size_t v = 0; v < vectors; ++v)
+                before[v] = hn::Load(d, totals_ + decision * states + v * N);
+
+            V rival = hn::Set(d, kFar);
+            for_each_digit(sizes, digits, [&](std::size_t oldest) HWY_ATTR {
+                const auto is_decided = hn::Eq(hn::And(best, digit_mask), hn::Set(di, int(oldest)));
+                const V penalty =
+                    hn::IfThenElseZero(hn::RebindMask(d, is_decided), hn::Set(d, kFar));
+                for (std::size_t v = 0; v < vectors; ++v)
+                    rival = hn::Min(
+                        rival, hn::Add(hn::Load(d, totals_ + oldest * states + v * N), penalty));
+            });
+            means[t] = labels[decision];
+            if (!hn::AllFalse(d, hn::Lt(rival, hn::Add(least, doubt)))) {
+                means[t] = posterior_mean(sizes, digits, least, labels);
+                const float margin = nats_ * hn::GetLane(hn::Sub(hn::MinOfLanes(d, rival), least));
+                if (step != 0 && margin < 3 * rho) {
+                    const float kernel =
+                        std::exp(-0.5f * margin * margin / (rho * rho)) / (2.50662827f * rho);
+                    widen_margin(digits, decision, older, left, t, step * kernel);
+                }
+            }
+            older = older << bits | Word(decision);
+            path[t] = std::uint8_t(decision);
+        }
+        for (std::size_t v = 0; v < vectors; ++v)
+            hn::StoreU(hn::Sub(before[v], least), d, costs + v * N);
+        decisions = older;
+    }
+
     // out[word] = the sum over its `count` digits of taps[age] points[digit]
     HWY_INLINE void respond(const Value* taps, std::size_t count, Row<Complex> out) const
     {
@@ -225,7 +329,7 @@ private:
         }
     }
 
-    HWY_INLINE C tails(hn::Vec<decltype(du)> words)
+    HWY_INLINE C tails(Words words)
     {
         const std::size_t group_bits = group_digits_ * bits;
         const auto mask = hn::Set(du, (1u << group_bits) - 1);
@@ -237,7 +341,8 @@ private:
             if (group_size_ == N)
                 sum = sum + C::load(table).pick(hn::IndicesFromVec(d, digits));
             else
-                sum = sum + C{hn::GatherIndex(d, table.re, digits), hn::GatherIndex(d, table.im, digits)};
+                sum = sum +
+                      C{hn::GatherIndex(d, table.re, digits), hn::GatherIndex(d, table.im, digits)};
         }
         return sum;
     }
@@ -247,7 +352,8 @@ private:
         const std::size_t group_bits = group_digits_ * bits;
         Value sum = 0;
         for (std::size_t group = groups_; group-- > 0;)
-            sum += (tails_ + group * group_size_)[older >> group * group_bits & ((1u << group_bits) - 1)];
+            sum += (tails_ +
+                    group * group_size_)[older >> group * group_bits & ((1u << group_bits) - 1)];
         return sum;
     }
 
@@ -263,27 +369,63 @@ private:
         return sum;
     }
 
-    HWY_INLINE Value posterior_mean(V least, V limit, Row<Complex, const float> labels) const
+    // One bit for each oldest digit that some state of low enough cost has.
+    template <class Sizes>
+    HWY_INLINE std::uint64_t plausible(Sizes sizes, const V* costs) const
+    {
+        if (sizes.bits <= 2) return (1u << (1u << sizes.bits)) - 1;
+        const std::size_t vectors = sizes.states / N, shift = sizes.bits * (memory - 1);
+        V limit = costs[0];
+        for (std::size_t v = 1; v < vectors; ++v) limit = hn::Min(limit, costs[v]);
+        limit = hn::Add(hn::MinOfLanes(d, limit), hn::Set(d, kHopeless / nats_));
+        std::uint64_t digits = 0;
+        for (std::size_t v = 0; v < vectors; ++v) {
+            std::uint8_t bytes[8] = {};
+            hn::StoreMaskBits(d, hn::Le(costs[v], limit), bytes);
+            const std::uint64_t lanes = bytes[0] | bytes[1] << 8;
+            if (shift == 0) {
+                digits |= lanes << v * N;
+            } else { // a digit then spans eight states at least
+                digits |= std::uint64_t(bytes[0] != 0) << (v * N >> shift);
+                digits |= std::uint64_t(bytes[1] != 0) << ((v * N + 8) >> shift);
+            }
+        }
+        return digits ? digits : 1;
+    }
+
+    template <class Sizes>
+    HWY_INLINE Value posterior_mean(Sizes sizes, std::uint64_t digits, V least,
+                                    Row<Complex, const float> labels) const
     {
         V mass = hn::Zero(d);
         C moment = C::zero();
-        for (std::size_t branch = 0; branch < branches; branch += N) {
-            const V cost = hn::Load(d, totals_ + branch);
-            if (branches > 4 * N && hn::AllTrue(d, hn::Gt(cost, limit))) continue;
-            const V score = hn::Exp(d, hn::Max(hn::Mul(hn::Sub(least, cost), hn::Set(d, nats_)), hn::Set(d, -50)));
-            mass = hn::Add(mass, score);
-            moment = moment + C::all(labels[branch >> bits * memory]) * score;
-        }
+        for_each_digit(sizes, digits, [&](std::size_t oldest) HWY_ATTR {
+            for (std::size_t n = 0; n < sizes.states; n += N) {
+                const V cost = hn::Load(d, totals_ + oldest * sizes.states + n);
+                const V nats = hn::Mul(hn::Sub(least, cost), hn::Set(d, nats_));
+                if (!sizes.kIsSmall && hn::AllTrue(d, hn::Lt(nats, hn::Set(d, -12)))) continue;
+                const V score = hn::Exp(d, hn::Max(nats, hn::Set(d, -50)));
+                mass = hn::Add(mass, score);
+                moment = moment + C::all(labels[oldest]) * score;
+            }
+        });
         return moment.sum() / total(mass);
     }
 
-    // The LER step on the best center and its best rival. It spoils the totals.
-    void widen_margin(std::size_t decision, Word older, const Value* left, std::size_t t, float pull)
+    // The LER step on the best center and its best rival.
+    void widen_margin(std::uint64_t digits, std::size_t decision, Word older, const Value* left,
+                      std::size_t t, float pull)
     {
-        float* own = totals_ + decision * states;
-        const std::size_t best = decision * states + place_of_least(own, states);
-        std::fill_n(own, states, kFar);
-        for (const std::size_t center : {best, place_of_least(totals_, branches)}) {
+        std::size_t best = 0, rival = branches;
+        for_each_digit(AnySizes{bits, states}, digits, [&](std::size_t oldest) HWY_ATTR {
+            const std::size_t center =
+                oldest * states + place_of_least(totals_ + oldest * states, states);
+            if (oldest == decision)
+                best = center;
+            else if (rival == branches || totals_[center] < totals_[rival])
+                rival = center;
+        });
+        for (const std::size_t center : {best, rival}) {
             const std::uint64_t word = std::uint64_t(older) * branches + center;
             for (std::size_t age = 0; age <= std::min(memory, t); ++age) {
                 const std::size_t branch = word >> age * bits & (branches - 1);
@@ -303,7 +445,8 @@ private:
         HWY_ALIGN float best[kMaxOrder];
         for (std::size_t n = 0; n < width; n += N) {
             V least = hn::LoadU(d, through + n);
-            for (std::size_t k = n + width; k < states; k += width) least = hn::Min(least, hn::LoadU(d, through + k));
+            for (std::size_t k = n + width; k < states; k += width)
+                least = hn::Min(least, hn::LoadU(d, through + k));
             hn::Store(least, d, best + n);
         }
         for (std::size_t bit = 0; bit < bits; ++bit) {
@@ -325,7 +468,6 @@ private:
     float nats_ = 0;
     Value echo_taps_[kMaxFeedback + 1], settled_[kMaxFeedback + kRun];
     Buffer<Complex, kMaxBranches> centers_;
-    Buffer<Complex, kMaxBranches / 2> left_;
     Buffer<Complex, 8 * kMaxOrder> tails_{};
     alignas(64) float totals_[kMaxBranches], scratch_[kMaxBranches / 2];
 };

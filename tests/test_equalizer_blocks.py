@@ -130,7 +130,7 @@ def test_setters_and_reconfiguration_leave_a_running_block_sound():
 
     def meddle():
         while not done.wait(0.001):
-            block.set_step(0.001), block.freeze(), block.resume(), block.set_payload_length(5000)
+            block.set_step(0.001), block.freeze(), block.resume(), block.set_payload_length(None)
 
     meddler = threading.Thread(target=meddle)
     graph.start()

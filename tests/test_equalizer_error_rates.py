@@ -98,6 +98,18 @@ def test_a_drifting_channel_is_followed_unless_frozen(kind):
     assert frozen > 0.05
 
 
+@pytest.mark.parametrize("kind", [RbfEqualizer, SequenceEqualizer])
+def test_three_fading_paths_are_followed(kind):
+    rng = np.random.default_rng(4)
+    sent, times = rng.choice(Constellation("qpsk").points, 20_000), np.arange(20_000)[:, None]
+    waves = np.exp(
+        2j * np.pi * (rng.uniform(-1e-4, 1e-4, (3, 1, 4)) * times + rng.random((3, 1, 4)))
+    )
+    paths = waves.sum(2) / np.sqrt(12)
+    received = noisy(rng, sum(path * np.roll(sent, k) for k, path in enumerate(paths)), 22)
+    assert errors("qpsk", kind("qpsk", sent[:128]).receive(received), sent).mean() < 1e-3
+
+
 @pytest.mark.parametrize("rule", RULES)
 def test_each_linear_rule_follows_a_drifting_channel(rule):
     rng = np.random.default_rng(2)

@@ -94,9 +94,16 @@ def test_the_tag_may_be_twelve_symbols_off_on_the_longest_reach(kind, tag_error)
 @pytest.mark.parametrize("kind", EQUALIZERS)
 @pytest.mark.parametrize(
     ("first", "count", "value", "field"),
-    [(700, 1, np.nan, "damaged"), (60, 1, np.inf, "damaged"), (700, 1, 1e6, "clipped"), (700, 300, 1e-41, "damaged"),
-     (60, 1, 1e15, "reason"), (0, 600, 0, "reason"), (700, 5, 3e38, "damaged")],
-)  # fmt: skip
+    [
+        (700, 1, np.nan, "damaged"),
+        (60, 1, np.inf, "damaged"),
+        (700, 1, 1e6, "clipped"),
+        (700, 300, 1e-41, "damaged"),
+        (60, 1, 1e15, "reason"),
+        (0, 600, 0, "reason"),
+        (700, 5, 3e38, "damaged"),
+    ],
+)
 def test_damage_is_reported_and_costs_at_most_its_burst(kind, first, count, value, field):
     sent, samples, starts = bursts()
     samples[first : first + count] = value

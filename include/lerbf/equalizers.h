@@ -53,11 +53,11 @@ void equalize(Record<FrontEnd> front, Span<const float, 2> bank, Span<const floa
               Span<float, 2> metrics, Span<float, 2> means, Span<std::uint8_t> decided,
               Span<float, 3> seen, Span<float, 2> symbols, Span<float, 2> llrs, bool learn);
 
-void equalize_linear(Record<FrontEnd> front, Span<const float, 2> bank, Span<const float, 2> samples,
-                     std::int64_t origin, Record<Levels> levels, Record<Linear> state,
-                     Span<float, 3> weights, Span<double, 3> inverse, Span<const float, 2> points,
-                     Span<const std::uint8_t> known, Span<float, 2> symbols, Span<float, 2> llrs,
-                     bool learn);
+void equalize_linear(Record<FrontEnd> front, Span<const float, 2> bank,
+                     Span<const float, 2> samples, std::int64_t origin, Record<Levels> levels,
+                     Record<Linear> state, Span<float, 3> weights, Span<double, 3> inverse,
+                     Span<const float, 2> points, Span<const std::uint8_t> known,
+                     Span<float, 2> symbols, Span<float, 2> llrs, bool learn);
 
 template <class Define>
 void list_equalizer_kernels(Define define)

@@ -46,8 +46,8 @@ class Block(gr.sync_block):
         self._padding = _buffer_items(inputs) - 1
         self.set_history(self._padding + 1)
         self.set_relative_rate(1, decimation)
-        if outputs:
-            self.set_min_output_buffer(_buffer_items(outputs))
+        for port in range(len(outputs)):  # the call for all ports at once prints a line
+            self.set_min_output_buffer(port, _buffer_items(outputs))
         self.set_tag_propagation_policy(gr.TPP_DONT)
 
     def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> int | None:

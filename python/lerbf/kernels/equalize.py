@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lerbf.kernels import kernel
 from lerbf.kernels import trellis as searches
 from lerbf.kernels.front_end import RUN, advance, condition, join, split
-from lerbf.kernels.tracking import is_fit_to_learn, power, steer_by_errors
+from lerbf.kernels.tracking import agility, is_fit_to_learn, power, steer_by_errors
 from lerbf.kernels.trellis import BIAS, RING, Trellis
 
 HISTORY = 2048  # symbols whose samples and decisions are kept for refitting
@@ -106,20 +106,23 @@ def equalize(
             by_plane = [values[:filtering].reshape(planes, window) for values in (taps, gradient)]
             steer_by_errors(front, levels, by_plane[0], by_plane[1], run, errors, learn)
             if learn:
-                _descend(tracker, weights, inverse, gradient, errors)
+                _descend(
+                    tracker, MAX_STEP * agility(levels) ** 2, weights, inverse, gradient, errors
+                )
         advance(front, RUN)
         tracker["count"] += RUN
 
 
 def _descend(
     tracker: np.ndarray,
+    largest_step: float,
     weights: np.ndarray,
     inverse: np.ndarray,
     gradient: np.ndarray,
     errors: np.ndarray,
 ) -> None:
     """A damped Newton step, whose size grows while successive steps agree and else falls as 1/n."""
-    parts, size, step = len(inverse), len(gradient), float(tracker["step"])
+    parts, size, step = len(inverse), len(gradient), min(float(tracker["step"]), largest_step)
     direction = gradient @ join(inverse)
     trend = join(weights[1])
     gain = np.vdot(gradient, direction[:size]).real + 1e-20

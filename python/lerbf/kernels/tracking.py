@@ -26,6 +26,12 @@ def power(values: np.ndarray) -> float:
     return float(np.vdot(values, values).real / RUN)
 
 
+def agility(levels: np.ndarray) -> float:
+    """From 1 down to 0.1 as more decisions are wrong, which would lead quick loops astray."""
+    clearance = float(levels["tolerance"] * levels["signal"] / levels["noise"])
+    return min(max((clearance - 1.5) / 6, 0.1), 1)
+
+
 def is_fit_to_learn(
     levels: np.ndarray, run: np.ndarray, errors: np.ndarray, expected: float
 ) -> bool:
@@ -56,6 +62,4 @@ def steer_by_errors(
     timing = levels["timing_gain"] * np.vdot(in_time[:-2] - in_time[2:], gradient.T).real / RUN
     passed = taps.sum()
     dc = learn * errors.mean() * passed.conj() / (abs(passed) ** 2 + 0.1)
-    # Where many decisions are wrong, a wide carrier loop would slip.
-    clearance = levels["tolerance"] * levels["signal"] / levels["noise"]
-    steer(front, phase, timing, dc, np.clip((clearance - 1.5) / 6, 0.1, 1))
+    steer(front, phase, timing, dc, agility(levels))

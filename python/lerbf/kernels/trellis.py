@@ -19,6 +19,7 @@ WORD_BITS = 32
 MIN_STATES, MAX_BRANCHES = 16, 4096
 MAX_FEEDBACK = 32
 MAX_LLR = 100.0
+HOPELESS = 20  # nats behind the best state, at which large constellations drop a symbol
 BIAS, PRECISION = -2, -1  # the table's rows after the parts of each center's offset
 
 
@@ -54,6 +55,14 @@ class Trellis:
         """What the symbols before a branch add."""
         return self.respond(older, self.target[self.memory + 1 : self.reach + 1])
 
+    def inherited(self, costs: np.ndarray) -> np.ndarray:
+        """The cost of the state that each branch leaves."""
+        if self.order > 4:
+            by_oldest = costs.reshape(self.order, -1)
+            is_plausible = by_oldest.min(1, keepdims=True) <= costs.min() + HOPELESS / self.nats
+            costs = np.where(is_plausible, by_oldest, 1e30).ravel()
+        return costs[self.branches >> self.bits]
+
     def echo(self, settled: list[int]) -> complex:
         """What symbols before the word add. `settled` lists them, oldest first."""
         taps = self.target[self.reach + 1 :]
@@ -75,7 +84,11 @@ def search_survivors(
         last = words[(time - 1) % RING].astype(np.int64)
         left = sample - trellis.echo(settled) - trellis.tail(last >> trellis.bits * trellis.memory)
         settled.append(trellis.digits(last[costs.argmin()], trellis.reach)[-1])
-        totals = costs[before] + trellis.table[BIAS] + np.abs(left[before] - trellis.centers) ** 2
+        totals = (
+            trellis.inherited(costs)
+            + trellis.table[BIAS]
+            + np.abs(left[before] - trellis.centers) ** 2
+        )
         best = totals.reshape(trellis.order, -1).argmin(0) * trellis.states + states
         costs[:] = totals[best]
         words[time % RING] = (last[before[best]] << trellis.bits | states % trellis.order) % 2**32
@@ -118,14 +131,14 @@ def search_network(
     newest. Returns the posteriors and the symbols from `memory` before the run on, and the new
     word of `older` decisions. The last `memory` symbols are provisional and have no posterior.
     """
-    before, table = trellis.branches >> trellis.bits, trellis.table
+    table = trellis.table
     left, posteriors, path = run.copy(), np.empty((RUN, trellis.order)), []
     settled = list(trellis.past[: -trellis.reach])
     for time in range(RUN):
         left[time] -= trellis.echo(settled) + trellis.tail(older)
         settled.append(trellis.digits(older, trellis.reach - trellis.memory)[-1])
         distances = np.abs(left[time] - trellis.centers) ** 2
-        totals = costs[before] + table[BIAS] + table[PRECISION] * distances
+        totals = trellis.inherited(costs) + table[BIAS] + table[PRECISION] * distances
         best = int(totals.argmin())
         decision = best // trellis.states
         totals -= totals[best]
@@ -139,7 +152,7 @@ def search_network(
         if step and margin < 3 * rho:
             pull = step * np.exp(-0.5 * (margin / rho) ** 2) / (np.sqrt(2 * np.pi) * rho)
             for branch, sign in ((best, 1), (rival, -1)):
-                word = older * len(before) + branch
+                word = older * len(totals) + branch
                 _attract(trellis, word, left[time::-1][: trellis.memory + 1], sign * pull)
         older = (older << trellis.bits | decision) % 2**32
         path.append(decision)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from lerbf.receivers.detector import LATENCY, RUN, Detector
+from lerbf.receivers.detector import LATENCY, MAX_LEAD, RUN, Detector
 from lerbf.receivers.samples import SampleBuffer
 from lerbf.storage import Part
 
 _CLOCK_SLACK = 6  # symbols that the sender's clock may gain or lose before the output slips
-_MAX_LEAD = 30
 
 
 class Burst(Part):
@@ -54,7 +53,7 @@ class Burst(Part):
         lead = self._lead(self.review_at)
         drift = round(lead - self._first_lead)
         slip = drift - min(
-            max(drift, -_CLOCK_SLACK), _CLOCK_SLACK, int(_MAX_LEAD - self._first_lead)
+            max(drift, -_CLOCK_SLACK), _CLOCK_SLACK, int(MAX_LEAD - self._first_lead)
         )
         slip = max(slip, 1 - RUN)
         if slip > 0:

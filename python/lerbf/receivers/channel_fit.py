@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lerbf.receivers.detector import TAG_SLACK, NoPreamble
+from lerbf.receivers.detector import MAX_LEAD, TAG_SLACK, NoPreamble
 from lerbf.receivers.front_end import FrontEnd
 from lerbf.receivers.preamble import MAX_TAPS, Preamble, lagged
 from lerbf.receivers.samples import SampleBuffer
@@ -45,6 +45,12 @@ class ChannelFit:
         return int(_energy(self.taps).argmax())
 
     @property
+    def center(self) -> float:
+        """The mean delay of the taps' energy, in symbols."""
+        energy = (self.taps * self.taps.conj()).real.ravel()
+        return float(energy @ np.arange(len(energy)) / (energy.sum() + 1e-30)) / self.taps.shape[1]
+
+    @property
     def snr(self) -> float:
         return float(np.vdot(self.taps, self.taps).real / self.taps.shape[1] / self.noise)
 
@@ -61,6 +67,8 @@ def acquire(
     front = FrontEnd(samples, tag, len(preamble), sps)
     front.move(-MARGIN)
     fit = fit_channel(front.read(samples, 2 * MARGIN + 8 + len(preamble)), preamble)
+    if fit.lag + fit.center > MAX_LEAD:
+        raise NoPreamble(f"the preamble arrives {fit.lag + fit.center:.0f} symbols after the tag")
     front.take_out(fit.dc, fit.frequency)
     front.move(MARGIN + fit.lag + len(preamble))
     return front, fit
@@ -86,8 +94,14 @@ def fit_channel(received: np.ndarray, preamble: Preamble, *, tracked: bool = Fal
     adjoint = regressors.conj().T
     inverse = np.linalg.inv(adjoint @ regressors)
     taps, residual, dc = _solve(regressors, inverse, turned[rows], None if tracked else rotor[rows])
-    left = np.vdot(residual, residual).real + _NOISE_FLOOR * residual.size
     received = turned - dc * rotor
+    if seeks_carrier:  # once more, now that a shorter channel leaves more rows
+        step = _carrier_step(regressors, inverse, taps, residual)
+        turn = _rotor(received, step)
+        middle = np.exp(-0.5j * step * (rows.start + rows.stop - 1))
+        frequency, received, taps = frequency + step, received * turn, taps * middle
+        residual = received[rows] - regressors @ taps
+    left = np.vdot(residual, residual).real + _NOISE_FLOOR * residual.size
     halves = 1 if np.iscomplexobj(received) else 0.5
     spare = len(residual) - length
     explained = np.vdot(received[rows], received[rows]).real / left
@@ -165,7 +179,6 @@ def _refine_carrier(
     """Gauss-Newton steps on the wide fit. Long preambles first narrow the carrier down by FFT."""
     rows = slice(first + preamble.width - 1, first + len(preamble))
     observed, regressors = received[rows], preamble.regressors
-    times = np.arange(len(observed))[:, None] - (len(observed) - 1) / 2
     if len(preamble) > 2 * _SEARCHED:
         early = (observed * _rotor(observed, frequency))[:_SEARCHED]
         model = regressors @ (regressors[:_SEARCHED].conj().T @ early)
@@ -175,14 +188,22 @@ def _refine_carrier(
     for _ in range(4):
         rotor = _rotor(observed, frequency)
         taps, residual, _ = _solve(regressors, preamble.inverse, observed * rotor, rotor)
-        slope = times * (regressors @ taps)
-        # The taps absorb part of any turn, which leaves only the rest to be seen.
-        unabsorbed = _solve(regressors, preamble.inverse, slope, None)[1]
-        step = np.vdot(slope, residual).imag / (np.vdot(unabsorbed, unabsorbed).real + 1e-9)
-        frequency += min(max(step, -1.5 / len(observed)), 1.5 / len(observed))
+        step = _carrier_step(regressors, preamble.inverse, taps, residual)
+        frequency += step
         if abs(step) * len(observed) < 0.3:
             break
     return frequency
+
+
+def _carrier_step(
+    regressors: np.ndarray, inverse: np.ndarray, taps: np.ndarray, residual: np.ndarray
+) -> float:
+    rows = len(residual)
+    slope = (np.arange(rows)[:, None] - (rows - 1) / 2) * (regressors @ taps)
+    # The taps absorb part of any turn, which leaves only the rest to be seen.
+    unabsorbed = _solve(regressors, inverse, slope, None)[1]
+    step = np.vdot(slope, residual).imag / (np.vdot(unabsorbed, unabsorbed).real + 1e-9)
+    return min(max(float(step), -1.5 / rows), 1.5 / rows)
 
 
 def _significant_taps(

@@ -10,10 +10,11 @@ from lerbf.kernels.front_end import RUN
 from lerbf.receivers.samples import SampleBuffer
 from lerbf.storage import Part
 
-__all__ = ["LATENCY", "RUN", "TAG_SLACK", "Detector", "NoPreamble"]
+__all__ = ["LATENCY", "MAX_LEAD", "RUN", "TAG_SLACK", "Detector", "NoPreamble"]
 
 LATENCY = 127  # symbols from a tag in to the same tag out
 TAG_SLACK = 12  # symbols that a tag may lie from the preamble's first
+MAX_LEAD = 30  # symbols that a symbol may arrive later than the tag implies
 
 
 class NoPreamble(Exception):
@@ -45,10 +46,10 @@ class Detector(Part):
         """Do the upkeep that is too rare for the kernel."""
 
     def arrival(self) -> float | None:
-        """The sample at which the next symbol peaks, if this detector follows the sender's clock.
+        """The sample at which the next symbol arrives, if this detector follows the sender's clock.
 
-        The receiver then keeps that within 32 symbols past the position that the tag implies, by
-        dropping or adding output items at reviews, which must be at most 4,096 symbols apart.
+        The receiver then keeps that within `MAX_LEAD`, give or take 2, by dropping or adding
+        output items at reviews, which must be at most 4,096 symbols apart.
         """
         return None
 

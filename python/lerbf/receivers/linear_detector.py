@@ -34,7 +34,7 @@ class LinearDetector(TrackingDetector):
         parts, (window, planes) = 1 + np.iscomplexobj(design.taps), design.taps.shape
         gain, unused = max(1 - design.error, 0.05), design.taps.size - num_taps
         self._adopt(
-            fit, design.lead + fit.peak, design.error / gain, 1 / gain, design.timing_gain()
+            fit, design.lead + fit.center, design.error / gain, 1 / gain, design.timing_gain()
         )
         front.move(-design.lead)
 

@@ -9,7 +9,7 @@ import numpy as np
 from lerbf.kernels.tracking import MAX_WINDOW
 from lerbf.receivers.channel_fit import MARGIN, ChannelFit
 
-MAX_AFTER_PEAK = 26  # symbols that a window may reach past the channel's peak, within the latency
+MAX_AFTER_CENTER = 26  # symbols that the latency lets a window reach past the channel's center
 
 _COLOUR_LAGS = 12
 _SPECTRUM = np.exp(-2j * np.pi * np.outer(np.arange(64) / 64, np.arange(1, _COLOUR_LAGS + 1)))
@@ -126,7 +126,7 @@ def mmse_filter(
 def wiener_span(fit: ChannelFit, colour: np.ndarray, size: int) -> tuple[int, int]:
     """Where a filter without feedback should open, and its size in symbols if that is 0."""
     longest = min(len(fit.taps) + 24, MAX_WINDOW)
-    lead = longest // 2 - fit.peak
+    lead = longest // 2 - round(fit.center)
     wide = mmse_filter(fit.taps, fit.noise, colour, lead, range(longest, longest + 1), 0)
     energy = np.concatenate([[0], (np.abs(wide.taps) ** 2).sum(1).cumsum()])
     if not size:

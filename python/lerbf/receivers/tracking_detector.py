@@ -32,7 +32,7 @@ class TrackingDetector(Detector):
         return REVIEW
 
     def arrival(self) -> float:
-        return self.front.sample + self._peak * self.front.sps
+        return self.front.sample + self._center * self.front.sps
 
     def is_locked(self) -> bool:
         noise, signal, held, *_ = self.levels.item()
@@ -53,11 +53,11 @@ class TrackingDetector(Detector):
         }
 
     def _adopt(
-        self, fit: ChannelFit, peak: int, noise: float, signal: float, timing_gain: float
+        self, fit: ChannelFit, center: float, noise: float, signal: float, timing_gain: float
     ) -> None:
-        """`peak` is how many symbols past the front end the next output's symbol peaks."""
+        """The next output's symbol arrives `center` symbols past the front end."""
         tolerance = (self.constellation.spacing / self.constellation.rms) ** 2 / 4
         self.levels: np.ndarray = np.array((noise, signal, 0, tolerance, timing_gain), LEVELS)
-        self._peak = peak
+        self._center = center
         self._channel = fit.taps.ravel() / (self.front.gain * self.constellation.rms)
         self._fit_noise, self._fit_signal, self._fit_snr = noise, signal, fit.snr

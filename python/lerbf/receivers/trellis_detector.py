@@ -10,6 +10,7 @@ import numpy as np
 from lerbf.receivers.channel_fit import MARGIN, ChannelFit, fit_channel
 from lerbf.receivers.constellation import Constellation
 from lerbf.receivers.detector import RUN, NoPreamble
+from lerbf.receivers.fading import extrapolate
 from lerbf.receivers.front_end import FrontEnd
 from lerbf.receivers.preamble import MAX_TAPS, Preamble
 from lerbf.receivers.samples import SampleBuffer
@@ -17,9 +18,10 @@ from lerbf.receivers.tracking_detector import REVIEW, TrackingDetector
 from lerbf.receivers.trellis_model import design_trellis
 from lerbf.receivers.trellis_state import TrellisState
 
-_REFIT = 1024  # decisions that a refit rests on
-_LONGEST_FIT = 1 << 17  # symbols that one fit serves at most
+_SHORTEST_FIT, _LONGEST_FIT = 256, 1 << 17  # symbols that one fit serves
+_FIRST_REFIT = 1024  # and the most decisions that any refit rests on
 _SYMBOLS_A_TAP = 48  # a preamble with this many needs no early refit
+_TRACKABLE = 0.2  # relative change in the channel that is left to the kernel
 
 
 class TrellisDetector(TrackingDetector):
@@ -40,10 +42,10 @@ class TrellisDetector(TrackingDetector):
         self.is_network = is_network
         self.soft_output = soft_output
         self.ler = (0.0, 1.0)  # the step, and rho in nats
-        self._symbols = 0
+        self._known, self._symbols = len(known), 0
         self._start(samples, fit, known, 0)
         is_sound = len(known) >= _SYMBOLS_A_TAP * fit.taps.size and not self._curved
-        self._refit_at = 16 * _REFIT if is_sound else _REFIT
+        self._refit_at = _FIRST_REFIT * (16 if is_sound else 1)
 
     def detect(
         self, samples: SampleBuffer, symbols: np.ndarray, llrs: np.ndarray, learn: bool
@@ -53,17 +55,24 @@ class TrellisDetector(TrackingDetector):
         self._symbols += len(symbols)
 
     def symbols_to_review(self) -> int:
-        return REVIEW if self._symbols else _REFIT
+        # Reviews start close together, to catch a fading channel before it is lost.
+        return min(max(self._symbols, 2 * _SHORTEST_FIT), self._refit_at - self._symbols, REVIEW)
 
     def review(self, samples: SampleBuffer, learn: bool) -> None:
         """Refit now and then, and at once when tracking alone has not kept up."""
         noise, signal, *_ = self.levels.item()
         is_steady = 0.6 < noise / self._fit_noise < 1.4 and 0.5 < signal / self._fit_signal < 2
-        if learn and (self._symbols >= self._refit_at or not is_steady) and self.is_locked():
-            self._refit_at = self._symbols + min(16 * self._symbols, _LONGEST_FIT)
+        # On a channel that stands still, the kernel's step falls as 1 / n.
+        is_hurried = self.state.tracker["step"] > 0.03 + 2.5 * RUN / (self._known + self._symbols)
+        if self._symbols < self._refit_at and is_steady and not is_hurried:
+            return
+        lifetime = min(16 * self._symbols, _LONGEST_FIT)
+        if learn and self.is_locked():
             # A payload that is too regular to fit leaves the model as it is.
             with contextlib.suppress(NoPreamble, ValueError):
-                self._refit(samples)
+                if speed := self._refit(samples):
+                    lifetime = min(max(int(_TRACKABLE / speed), _SHORTEST_FIT), lifetime)
+        self._refit_at = self._symbols + lifetime // RUN * RUN
 
     def target(self) -> np.ndarray:
         return self.state.target
@@ -86,24 +95,29 @@ class TrellisDetector(TrackingDetector):
             is_network=self.is_network,
             soft_output=self.soft_output,
         )
-        self._curved = model.curved
+        self._curved, self._fitted_at = model.curved, self._symbols
         signal = float(np.vdot(design.target, design.target).real)
-        self._adopt(fit, design.lead + fit.peak - RUN, design.error, signal, design.timing_gain())
+        self._adopt(fit, design.lead + fit.center - RUN, design.error, signal, design.timing_gain())
         self.front.move(shift - design.lead)
         symbols = np.empty((RUN, samples.parts), np.float32)
         llrs = np.empty((RUN, self.constellation.bits_per_symbol * self.soft_output), np.float32)
         self.state.run(self.front, samples, self.levels, symbols, llrs, True)
 
-    def _refit(self, samples: SampleBuffer) -> None:
-        """Fit the latest decisions as if they were a long preamble, and start again from them."""
-        decided, seen = self.state.recall(_REFIT + RUN)
-        seen = seen[self._peak + RUN :]
-        preamble = Preamble(
-            self.constellation.unit_points[decided[MARGIN : len(seen) - MARGIN - 8]]
-        )
+    def _refit(self, samples: SampleBuffer) -> float:
+        """Start again from the latest decisions, as from a preamble. Return the channel's speed."""
+        decided, seen = self.state.recall(min(self._symbols - self._fitted_at, _FIRST_REFIT) + RUN)
+        center = round(self._center) + RUN
+        count = len(decided) - max(RUN, center + 8)
+        preamble = Preamble(self.constellation.unit_points[decided[:count]])
         if preamble.width < MAX_TAPS:
-            return
+            raise NoPreamble("the decisions are too regular")
         scale = 1 / np.sqrt(np.vdot(seen, seen).real / seen.size + 1e-12)
-        fit = fit_channel(scale * seen, preamble, tracked=True)
+        received = np.zeros((len(seen) + 3 * MARGIN, seen.shape[1]), seen.dtype)
+        received[MARGIN:][: len(seen) - center] = scale * seen[center:]
+        fit = fit_channel(received, preamble, tracked=True)
+        speed = extrapolate(fit, len(decided) - count)
+        step = float(self.state.tracker["step"])
         self.front.state["gain"] *= scale
-        self._start(samples, fit, decided[:-RUN], self._peak + fit.lag)
+        self._start(samples, fit, decided[:-RUN], center + fit.lag - RUN)
+        self.state.tracker["step"] = max(step, self.state.tracker["step"])
+        return speed

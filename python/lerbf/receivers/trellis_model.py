@@ -11,7 +11,7 @@ from lerbf.kernels.trellis import MAX_BRANCHES, MAX_FEEDBACK, MIN_STATES
 from lerbf.receivers.channel_fit import ChannelFit
 from lerbf.receivers.constellation import Constellation
 from lerbf.receivers.curvature import fit_curvature, is_curved
-from lerbf.receivers.mmse import MAX_AFTER_PEAK, Filter, mmse_filter, noise_colour, plain_filter
+from lerbf.receivers.mmse import MAX_AFTER_CENTER, Filter, mmse_filter, noise_colour, plain_filter
 from lerbf.receivers.preamble import lagged
 
 _CHEAP_BRANCHES, _USUAL_BRANCHES = 256, 1024
@@ -101,7 +101,7 @@ def _choose_filter(
 
     lead = 3 if len(colour) else planes - 1
     feedback = min(max(lead + length - 1, least), MAX_FEEDBACK)
-    longest = min(lead + min(length + 12, fit.peak + MAX_AFTER_PEAK), MAX_WINDOW)
+    longest = min(lead + min(length + 12, int(fit.center) + MAX_AFTER_CENTER), MAX_WINDOW)
     design = mmse_filter(channel, fit.noise, colour, lead, range(2, longest + 1), feedback)
     energy = (design.target * design.target.conj()).real.cumsum()
     needed = int(np.argmax(energy >= (1 - _TAIL_SHARE) * energy[-1]))
