@@ -1,0 +1,57 @@
+"""Run one compiled example with its window open, and print what it measured as JSON.
+
+Usage: example_runner.py SCRIPT SETTINGS [PICTURE]. SETTINGS is JSON: `bits` that each BER sink must
+count, or `items` that each block named *_db must put out, and `sliders` to move first.
+"""
+
+import json
+import runpy
+import sys
+import time
+from pathlib import Path
+
+from gnuradio import blocks
+from PyQt5 import Qt
+
+script, settings = Path(sys.argv[1]), json.loads(sys.argv[2])
+application = Qt.QApplication([])
+graph = runpy.run_path(str(script))[script.stem]()
+
+
+def named(suffix):
+    return {name: block for name, block in vars(graph).items() if name.endswith(suffix)}
+
+
+sinks, probes = named("errors"), {}
+for name, block in named("_db").items():
+    if hasattr(block, "to_basic_block"):
+        probes[name] = blocks.probe_signal_f()
+        graph.connect(block, probes[name])
+painters = {name: view.painter for name, view in named("").items() if hasattr(view, "painter")}
+for name, value in settings.get("sliders", {}).items():
+    getattr(graph, f"set_{name}")(value)
+
+
+def is_done():
+    return (
+        all(sink.counter.settled.bits >= settings["bits"] for sink in sinks.values())
+        and all(probe.nitems_read(0) >= settings["items"] for probe in probes.values())
+        and all(painter.frame is not None for painter in painters.values())
+    )
+
+
+graph.resize(1100, 520)
+graph.start()
+graph.show()
+deadline = time.monotonic() + 40
+while not is_done() and time.monotonic() < deadline:
+    application.processEvents()
+    time.sleep(0.05)
+if sys.argv[3:]:
+    graph.grab().save(sys.argv[3])
+results = {"done": is_done(), **{name: probe.level() for name, probe in probes.items()}}
+results |= {name: sink.counts().summary() for name, sink in sinks.items()}
+graph.stop()
+graph.wait()
+results["failures"] = [repr(b.error) for b in named("").values() if getattr(b, "error", None)]
+print(json.dumps(results))

@@ -1,0 +1,144 @@
+"""The Companion's block files, and the example flowgraphs compiled and run as users run them."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+import lerbf
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = sorted((ROOT / "examples").glob("*.grc"))
+GRCC = shutil.which("grcc")
+
+
+class Bench:
+    """A folder that is the home of the programs that it runs, so that they leave nothing behind."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def python(self, *arguments, display=False):
+        places = dict.fromkeys(("HOME", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME"), str(self.folder))
+        done = subprocess.run(
+            [*(["xvfb-run", "--auto-servernum"] * display), sys.executable, *map(str, arguments)],
+            cwd=self.folder,
+            env={**os.environ, **places, "GRC_BLOCKS_PATH": str(ROOT / "grc")},
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        output = done.stdout + done.stderr
+        assert done.returncode == 0 and ":error:" not in output, output
+        return done.stdout
+
+    def report(self, runner, *arguments):
+        output = self.python(ROOT / "tests" / runner, *arguments, display=True)
+        return json.loads(re.search(r"^\{.*\}$", output, re.M)[0])
+
+    def window(self, name, **settings):
+        results = self.report("example_runner.py", f"{name}.py", json.dumps(settings))
+        assert results["done"] and not results["failures"], results
+        return results
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    bench = Bench(tmp_path_factory.mktemp("examples"))
+    bench.python(GRCC, "--output", bench.folder, *EXAMPLES)
+    return bench
+
+
+@pytest.fixture(scope="module")
+def recording(bench):
+    bench.python("radio_transmitter.py")
+    return bench.folder / "bursts.cf32"
+
+
+def test_every_block_file_loads_and_makes_its_block(bench):
+    report = bench.report("grc_runner.py", ROOT / "grc")
+    assert not report["problems"]
+    stems = {re.sub("_(f|c|b|ff|cc)$", "", name) for name in lerbf.blocks.__all__}
+    assert set(report["made"]) == {f"lerbf_{stem}" for stem in stems}
+
+
+def test_every_example_compiles_and_is_in_the_docs(bench):
+    page = (ROOT / "docs/first-flowgraph.md").read_text()
+    for example in EXAMPLES:
+        assert "soapy." not in (bench.folder / f"{example.stem}.py").read_text()
+        assert f"`{example.name}`" in page
+
+
+def test_the_first_link_ends_at_a_thousand_errors(bench):
+    found = re.search(r"BER (\S+) .* ([\d,]+) errors", bench.python("first_link.py"))
+    assert 1e-3 < float(found[1]) < 2.5e-3 and int(found[2].replace(",", "")) >= 1000
+
+
+def test_the_cochannel_link_comes_near_the_bayesian_rate(bench):
+    results = bench.window("cochannel", bits=500_000)
+    assert 3.3e-3 < results["rbf_errors"]["ber"] < 1.4 * 3.7e-3
+    assert results["linear_errors"]["ber"] > 0.02
+
+
+def test_the_qpsk_link_ranks_its_equalizers_after_its_sliders_move(bench):
+    results = bench.window("qpsk_bursts", bits=600_000, sliders={"snr_db": 12, "echo": 0.45})
+    sequence, rbf, stock = (results[f"{name}_errors"] for name in ("sequence", "rbf", "stock"))
+    assert 0 < sequence["ber"] < rbf["ber"] < stock["ber"] < 0.03
+
+
+def test_the_cdma_link_hears_its_third_user(bench):
+    results = bench.window("cdma", bits=150_000)
+    assert 0 < results["joint_errors"]["ber"] < 3e-3 and results["rbf_errors"]["ber"] < 0.04
+
+
+def test_only_the_predictor_with_products_follows_the_henon_map(bench):
+    results = bench.window("predictors", items=200_000)
+    assert results["products_db"] < -33 and min(results["nlms_db"], results["nngd_db"]) > -10
+
+
+def test_only_the_curved_filter_uncovers_the_tone(bench):
+    results = bench.window("interference_cancelling", items=400_000)
+    tone_db = 20 * np.log10(0.003)
+    assert tone_db < results["curved_db"] < tone_db + 3 and results["linear_db"] > tone_db + 20
+
+
+def test_the_radio_receiver_loops_over_the_transmitters_file(bench, recording):
+    errors = bench.window("radio_receiver", bits=500_000)["errors"]
+    assert errors["ber"] < 1e-4 and errors["losses"] == 0
+
+
+def test_replay_writes_the_symbols_of_every_burst(bench, recording):
+    found = re.search(r"([\d,]+) errors in ([\d,]+) bits", bench.python("replay.py"))
+    assert int(found[1]) < 20 and int(found[2].replace(",", "")) > 99.5 * 1800 * 2
+    symbols = np.fromfile(f"{recording}.symbols", np.complex64)
+    assert len(symbols) == 100 * 2048 and np.count_nonzero(symbols) > 99.5 * 1800
+
+
+@pytest.mark.parametrize(
+    ("name", "unused"),
+    [("radio_transmitter", "air length throttle file"), ("radio_receiver", "file throttle")],
+)
+def test_the_radio_examples_compile_when_switched_to_soapy(bench, tmp_path, name, unused):
+    """They are not run: that would open a device."""
+    graph = yaml.safe_load((ROOT / "examples" / f"{name}.grc").read_text())
+    for block in graph["blocks"]:
+        block["states"]["state"] = "disabled" if block["name"] in unused.split() else "enabled"
+    (tmp_path / "on_air.grc").write_text(yaml.safe_dump(graph))
+    bench.python(GRCC, "--output", tmp_path, tmp_path / "on_air.grc")
+    script = (tmp_path / f"{name}.py").read_text()
+    assert compile(script, name, "exec") and "soapy.s" in script and "blocks.file_" not in script
+
+
+def test_the_views_draw_what_they_are_told_and_survive_bad_messages(bench):
+    drawn = bench.report("view_runner.py")
+    assert drawn["rates"] == pytest.approx([1e-3, 1e-5, 0.5])
+    assert "&lt;b&gt;noisy" in drawn["label"] and drawn["points_drawn"] > 0
+    assert [drawn["sample_size"], drawn["center_size"]] == pytest.approx([2, 2], abs=0.2)
+    assert drawn["boundary_off_axes"] < 0.2
