@@ -21,6 +21,7 @@ from lerbf.receivers.samples import SampleBuffer
 from lerbf.storage import Part
 
 _WORTH_WIDENING = 0.93  # of the mean square error
+_CLEAN = 2e-3  # an error rate that leaves a longer fit nothing to find
 _PATH_EVIDENCE, _MAX_PATHS = 10, 12  # error variances of a signature that a path must explain
 
 
@@ -61,11 +62,15 @@ class SingleUserDetector(WindowDetector):
         rows = front.read(samples, count + 1)
         front.move(count + 1)
         self.constellation, self.code = constellation, code
-        self.shape = WindowShape(samples.parts, chips, before + chips + after, 1, 2, 1)
+        # Feedback takes a second pass, which costs as much as the states of a binary symbol do.
+        size, num_feedback = before + chips + after, int(len(constellation) > 2)
+        self.shape = WindowShape(samples.parts, chips, size, 1, 2, num_feedback)
         page = self.shape.page(rows, user.symbols * constellation.rms)
         model = self._fit(page)
         self._first_interference = model.interference().astype(np.float32)
-        super().__init__(front, constellation, self.shape, options, page, model, count < PAGE // 2)
+        super().__init__(front, constellation, self.shape, options, page, model)
+        is_rough = count < 16 * samples.parts * size or self.error_rate > _CLEAN
+        self.is_provisional = is_rough and count < PAGE // 2
 
     def _adopt(self, model: WindowModel, page: np.ndarray) -> None:
         """Also post a guard: a linear detector, for runs that lie far from every center.
@@ -90,9 +95,12 @@ class SingleUserDetector(WindowDetector):
         if np.linalg.cond(np.column_stack([known, np.full(len(known), symbols.std())])) > 30:
             raise NoPreamble("the symbols repeat")
         windows = reals.view(complex) if shape.parts == 2 else reals
-        model = fit_windows(windows, known, self.constellation.points, fed_back=1)
+        model = fit_windows(windows, known, self.constellation.points)
         if self.code is not None:
             _fit_paths(model, self.code, shape, len(known) * self.constellation.rms**2)
+        if shape.num_feedback:
+            model.feedback, model.columns = model.columns[2], np.delete(model.columns, 2, 0)
+            del model.alphabets[2]
         return model
 
 
@@ -131,8 +139,8 @@ def _fit_paths(model: WindowModel, code: np.ndarray, shape: WindowShape, energy:
     echoes = np.where((places >= 0) & (places < chips), code[places % chips], 0)
     echoes = real_columns(echoes.reshape(len(echoes), -1), parts).reshape(len(echoes), parts, 3, -1)
     whitener = np.linalg.inv(np.linalg.cholesky(model.covariance / energy)).T
-    fitted = np.array([model.columns[0, 0], model.columns[1, 0], model.feedback[0]])
-    atoms, target = (echoes @ whitener).reshape(len(echoes), parts, -1), (fitted @ whitener).ravel()
+    atoms = (echoes @ whitener).reshape(len(echoes), parts, -1)
+    target = (model.columns[:3, 0] @ whitener).ravel()
 
     chosen: list[int] = []
     left, unexplained = target, atoms
@@ -147,5 +155,4 @@ def _fit_paths(model: WindowModel, code: np.ndarray, shape: WindowShape, energy:
         return
     paths = np.linalg.lstsq(atoms[chosen].reshape(-1, len(target)).T, target, rcond=None)[0]
     signatures = np.tensordot(paths, echoes[chosen].reshape(len(paths), 3, -1), 1)
-    columns = real_columns(signatures.view(complex) if parts == 2 else signatures, parts)
-    model.columns[:2], model.feedback = columns[:2], columns[2]
+    model.columns[:3] = real_columns(signatures.view(complex) if parts == 2 else signatures, parts)

@@ -34,7 +34,7 @@ class WindowDetector(Detector):
     LER moves the centers, widths and weights. The projection and the feedback ahead of them are
     fitted again, to the last `PAGE` decisions, whenever samples crowd in on the boundary. A
     subclass supplies that fit. `page` holds the preamble, and `front` stands at the last row of the
-    payload's first window. A `provisional` model is fitted again after one page in any case.
+    payload's first window. If it sets `is_provisional`, the first page is fitted in any case.
     """
 
     budget = DEFAULT_CENTERS
@@ -47,7 +47,6 @@ class WindowDetector(Detector):
         options: NetworkOptions,
         page: np.ndarray,
         model: WindowModel,
-        provisional: bool,
     ) -> None:
         self.front, self.constellation, self.shape = front, constellation, shape
         self.num_centers, self.start = options.num_centers, options.start
@@ -60,7 +59,7 @@ class WindowDetector(Detector):
         self.guard = np.empty((0, 0), np.float32)
         self._adopt(model, page)
         self.page[:, :LEAD] = page[:, -LEAD:]
-        self._is_provisional = provisional
+        self.is_provisional = False
 
     def _refit(self) -> WindowModel:
         """Fit the full page, or raise `NoPreamble`."""
@@ -90,10 +89,10 @@ class WindowDetector(Detector):
         return self._interval
 
     def review(self, samples: SampleBuffer, learn: bool) -> None:
-        rule, decided = self.network.rule, self.page[-self.shape.parts :]
+        rule, decided = self.network.rule, self.page[-self.shape.parts :, -128:]
         learned = int(self.progress["learned"])
         self.error_rate = float(self.progress["doubt"]) / self._interval
-        self._is_varied = bool((decided[:, -256:] != decided[:, -1:]).any())
+        self._is_varied = bool((decided != decided[:, -1:]).any())
         closeness, usual = float(rule["closeness"]) / max(learned, 1), self._usual_closeness
         self.progress["doubt"] = rule["closeness"] = self.progress["learned"] = 0
         self._interval = min(2 * self._interval, self._longest_interval())
@@ -102,7 +101,7 @@ class WindowDetector(Detector):
         # A few centers are always short of ideal, and with no feedback LER can mend all there is.
         slack = 0.02 if self.num_centers and not self.shape.num_feedback else 0.003
         is_usual = closeness < 1.4 * usual + 2 * (usual / learned) ** 0.5 + slack
-        if is_usual and not self._is_provisional:
+        if is_usual and not self.is_provisional:
             # After a bad spell, what counts as usual comes slowly down again.
             self._usual_closeness += min(closeness - usual, 0) * self._interval / (1 << 22)
             return
@@ -111,10 +110,10 @@ class WindowDetector(Detector):
             with contextlib.suppress(NoPreamble, np.linalg.LinAlgError):
                 self._adopt(self._refit(), self.page)
                 # A sudden change may have come within the page, so the next is fitted as well.
-                if not self._is_provisional and closeness > 3 * usual + 0.1:
-                    self._is_provisional = True
+                if not self.is_provisional and closeness > 3 * usual + 0.1:
+                    self.is_provisional = True
                     return
-        self._is_provisional = False
+        self.is_provisional = False
 
     def arrival(self) -> float | None:
         if not self.front.resamples:
@@ -159,4 +158,4 @@ class WindowDetector(Detector):
     def _longest_interval(self) -> int:
         work = self.network.nodes.size * (4 if self.shape.num_feedback else 1)
         longest = _LONGEST_CLOCKED_REVIEW if self.front.resamples else _LONGEST_REVIEW
-        return min(max(_REVIEW_WORK // work // PAGE, 2) * PAGE, longest)
+        return min(max(_REVIEW_WORK // work // PAGE, 4) * PAGE, longest)

@@ -65,10 +65,10 @@ class WindowEqualizer(WindowDetector):
         front.move(shape.delay)
         rows = fit.received[: MARGIN + fit.lag + shape.delay + len(fit.symbols)]
         page = shape.page(rows, fit.symbols * constellation.rms)
+        super().__init__(front, constellation, shape, options, page, model)
         is_clear = interferer.evidence > _CONVINCING if interferer else flatness(fit.residual) < 1
         is_long = len(fit.symbols) < _SYMBOLS_A_TAP * len(fit.taps)
-        provisional = (is_long or not is_clear) and not _is_ample(fit)
-        super().__init__(front, constellation, shape, options, page, model, provisional)
+        self.is_provisional = (is_long or not is_clear) and not _is_ample(fit)
 
     def _likely_interferer(self, fit: ChannelFit) -> CoChannel | None:
         # Few symbols may hide an interferer from the quick test.

@@ -16,10 +16,11 @@ from lerbf.receivers.network.model import States, WindowModel, place_states
 from lerbf.receivers.network.rbf import MAX_CENTERS, RbfNetwork
 
 DEFAULT_CENTERS = 256
-_TRACKING_STEP = 0.02
+_STEP, _CROWDED = 0.02, 0.05
 _LEAST_RHO = 2.5  # nats
 _SIMULATED, _HARD = 8192, 1536
-_REFINING_STEPS = np.geomspace(0.08, 0.02, 12).reshape(2, -1)
+_REFINING_STEPS = np.geomspace(4, 1, 12).reshape(2, -1)  # in tracking steps
+_GOOD_ENOUGH = 1e-3
 
 
 def fitted_start(
@@ -55,24 +56,42 @@ def network_for(
     budget: int = DEFAULT_CENTERS,
 ) -> RbfNetwork:
     """The Bayesian receiver for a model, cut down to `num_centers`, or else within the `budget`."""
-    enough, most = (num_centers, 2 * num_centers) if num_centers else (budget, budget)
-    states = place_states(model, enough, most)
+    if not num_centers:
+        return _build(model, points, place_states(model, budget, budget))[0]
+    tried = []
+    for second_best in (False, True):
+        states = place_states(model, num_centers, 2 * num_centers, second_best)
+        tried.append(_build(model, points, states, num_centers))
+        if tried[0][1] < _GOOD_ENOUGH:
+            break
+    return min(tried, key=lambda result: result[1])[0]
+
+
+def _build(
+    model: WindowModel, points: Constellation, states: States, num_centers: int | None = None
+) -> tuple[RbfNetwork, float]:
+    """Given `num_centers`, the network is refined, and comes with its simulated error rate."""
     gaps = squared_distances(states.centers, states.centers)
     clearances = np.where(states.labels[:, None] != states.labels, gaps, np.inf).min(1)
-    states, weights = _merge_pairs(states, gaps, clearances, len(gaps) - enough)
+    states, weights = _merge_pairs(states, gaps, clearances, len(gaps) - (num_centers or len(gaps)))
     rho = max(clearances.min() / 8, _LEAST_RHO)  # a quarter of the least margin without noise
+    # The more windows lie within rho of the boundary, the smaller each one's step must be.
+    spreads = rho**2 + clearances
+    closeness = np.mean(rho / np.sqrt(spreads) * np.exp(-(clearances**2) / (8 * spreads)))
+    step = _STEP * _CROWDED / max(closeness, _CROWDED)
     network = RbfNetwork(
         states.centers, weights, 2, points, states.labels, decay=0, rho=rho, normalized=True
     )
+    error_rate = 0.0
     if num_centers:
-        _refine(network, *model.draw(_SIMULATED, states.projection))
+        error_rate = _refine(network, step, *model.draw(_SIMULATED, states.projection))
     patterns = np.column_stack([states.symbols, np.ones(len(weights))])
     _, strengths, modes = np.linalg.svd(patterns.T, full_matrices=False)
     network.modes = np.ascontiguousarray(modes[strengths > 1e-6 * strengths[0]], np.float32)
     network.trend = np.zeros((len(network.modes), len(states.projection)), np.float32)
     network.projection = np.ascontiguousarray(states.projection, np.float32)
-    network.tune(step=_TRACKING_STEP)
-    return network
+    network.tune(step=step)
+    return network, error_rate
 
 
 def _merge_pairs(
@@ -98,12 +117,12 @@ def _merge_pairs(
     return States(states.projection, *(table[left] for table in states[1:])), weights[left]
 
 
-def _refine(network: RbfNetwork, windows: np.ndarray, labels: np.ndarray) -> None:
+def _refine(network: RbfNetwork, step: float, windows: np.ndarray, labels: np.ndarray) -> float:
     """Run LER on simulated windows, then anchor each node where that has left it."""
     rows, labels = windows.astype(np.float32), labels.astype(np.int32)
     scores, rule = np.empty((len(rows), len(network.ends)), np.float32), network.rule
     rule["tracking"] = 0
-    for steps in _REFINING_STEPS:
+    for steps in step * _REFINING_STEPS:
         # Only windows near the boundary teach anything.
         rule["run"] = 0
         run_network(network.arrays, rows, labels, scores)
@@ -120,3 +139,4 @@ def _refine(network: RbfNetwork, windows: np.ndarray, labels: np.ndarray) -> Non
     network.anchors[:, WEIGHT] = network.nodes[:, WEIGHT]
     rule["agility"] = 2 * LEAST_AGILITY  # there is no error of the fit that tracking could undo
     network.sums[:] = rule["pending"] = rule["seen"] = rule["closeness"] = 0
+    return float(np.mean(scores.argmax(1) != labels))

@@ -39,10 +39,8 @@ def posterior(rows: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return shares / totals, likelihood - (rows**2).sum((-1, -2)) / 2
 
 
-def fit_windows(
-    windows: np.ndarray, symbols: np.ndarray, points: np.ndarray, fed_back: int = 0
-) -> WindowModel:
-    """Fit windows to their known `symbols`: the wanted one first, and those `fed_back` last."""
+def fit_windows(windows: np.ndarray, symbols: np.ndarray, points: np.ndarray) -> WindowModel:
+    """Fit windows to their rows of known `symbols`, of which the first is the one wanted."""
     kind = np.result_type(windows, points)
     windows, symbols, parts = windows.astype(kind), symbols.astype(kind), 1 + (kind.kind == "c")
     constant = np.ones((len(windows), 1), kind)
@@ -64,12 +62,11 @@ def fit_windows(
         columns, covariance = _regress(windows, known, mixture)
         powers, axes, _ = _principal_axes(covariance, (spare - found) / count, count)
 
-    size, kept = windows.shape[1], symbols.shape[1] - fed_back
+    size = windows.shape[1]
     own = columns[:regressors].reshape(-1, parts, size)
-    others = columns[regressors:, None] * np.eye(parts, 1)
-    alphabets = [real_alphabet(points, parts)] * kept + [real_alphabet(BINARY, parts)] * found
-    feedback, covariance = own[kept:-1].reshape(-1, size), axes * powers @ axes.T
-    return WindowModel(own[-1, 0], np.vstack([own[:kept], others]), alphabets, feedback, covariance)
+    columns = np.vstack([own[:-1], columns[regressors:, None] * np.eye(parts, 1)])
+    alphabets = [real_alphabet(each, parts) for each in [points] * len(own[1:]) + [BINARY] * found]
+    return WindowModel(own[-1, 0], columns, alphabets, np.empty((0, size)), axes * powers @ axes.T)
 
 
 def _regress(

@@ -90,15 +90,20 @@ def real_alphabet(points: np.ndarray, parts: int) -> np.ndarray:
     return np.column_stack([points.real, points.imag])[:, :parts]
 
 
-def place_states(model: WindowModel, enough: int, most: int) -> States:
+def place_states(model: WindowModel, enough: int, most: int, second_best: bool = False) -> States:
     """Enumerate the symbols that disturb most, until there are `enough` states, or at `most`.
 
     The other symbols count as noise. With none enumerated, this is the linear MMSE receiver.
+    For the `second_best` states, the symbol that would be enumerated last is passed over.
     """
     alphabets = [alphabet - alphabet.mean(0) for alphabet in model.alphabets]
     factors, size = model.factors(), len(model.offset)
     noise = model.covariance + _NOISE_FLOOR * np.sum(factors[0] ** 2) * np.eye(size)
-    chosen = _choose_symbols(factors, noise, [len(part) for part in alphabets], enough, most)
+    sizes = np.array([len(alphabet) for alphabet in alphabets])
+    chosen = _choose_symbols(factors, noise, sizes, enough, most)
+    if second_best and len(chosen) > 1:
+        sizes[chosen[-1]] = most
+        chosen = _choose_symbols(factors, noise, sizes, enough, most)
 
     ignored = np.delete(factors, chosen, 0).reshape(-1, size)
     linear = np.linalg.inv(np.linalg.cholesky(noise + ignored.T @ ignored))
@@ -123,7 +128,7 @@ def _with_motions(factors: np.ndarray, is_oversampled: bool) -> np.ndarray:
 
 
 def _choose_symbols(
-    factors: np.ndarray, noise: np.ndarray, sizes: list[int], enough: int, most: int
+    factors: np.ndarray, noise: np.ndarray, sizes: np.ndarray, enough: int, most: int
 ) -> list[int]:
     """One by one, whichever symbol overlaps most with the wanted one and those chosen."""
     count, parts, size = factors.shape
@@ -134,7 +139,7 @@ def _choose_symbols(
     overlaps = (gram**2).sum((1, 3)) / (energies[:, None] + 1)
     chosen, states, harm = [0], sizes[0], overlaps[0].copy()
     while states < enough:
-        harm[chosen] = harm[states * np.array(sizes) > most] = 0
+        harm[chosen] = harm[states * sizes > most] = 0
         best = int(harm.argmax())
         if harm[best] < _HARMLESS:
             break

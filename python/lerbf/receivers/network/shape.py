@@ -10,7 +10,7 @@ from lerbf.storage import Part
 
 
 class WindowShape(Part):
-    """`count` samples, newest first, that end `skipped` samples before the end of a row.
+    """`count` samples, newest first, and the last `num_feedback` decisions.
 
     A row has the `planes` samples of one symbol period. The window's last row comes `delay` rows
     after the one in which its symbol begins to arrive, and the symbol lasts for `length` rows.
@@ -24,11 +24,10 @@ class WindowShape(Part):
         delay: int,
         length: int,
         num_feedback: int,
-        skipped: int = 0,
     ) -> None:
         self.parts, self.planes, self.count = parts, planes, count
         self.delay, self.length, self.num_feedback = delay, length, num_feedback
-        self.ages, reversed_planes = np.divmod(skipped + np.arange(count), planes)
+        self.ages, reversed_planes = np.divmod(np.arange(count), planes)
         self.sample_planes = planes - 1 - reversed_planes
 
     def offsets(self, columns: int) -> np.ndarray:
