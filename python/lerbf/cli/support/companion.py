@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import sysconfig
 from pathlib import Path
+from typing import Any
 
 import lerbf
 from lerbf.blocks import require_gnuradio
@@ -41,11 +43,18 @@ def environment() -> dict[str, str]:
     return {**os.environ, "GRC_BLOCKS_PATH": os.pathsep.join(folders)}
 
 
-def found_unaided() -> bool:
-    """Whether a Companion that `lerbf grc` did not start has the blocks on its path."""
+def settings() -> dict[str, Any]:
+    """What the Companion gives its `Platform`. Only later releases of 3.10 take the prefix."""
     require_gnuradio()
     from gnuradio import gr
     from gnuradio.grc.core.Config import Config
 
-    config = Config(version=gr.version(), prefs=gr.prefs())
-    return any(_has_blocks(Path(folder)) for folder in config.block_paths)
+    known = {"version": gr.version(), "prefs": gr.prefs(), "install_prefix": gr.prefix()}
+    return {name: known[name] for name in inspect.signature(Config).parameters if name in known}
+
+
+def found_unaided() -> bool:
+    """Whether a Companion that `lerbf grc` did not start has the blocks on its path."""
+    from gnuradio.grc.core.Config import Config
+
+    return any(_has_blocks(Path(folder)) for folder in Config(**settings()).block_paths)
