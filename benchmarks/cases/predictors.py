@@ -7,6 +7,7 @@ import numpy as np
 from scipy import signal
 
 import lerbf
+from lerbf import kernels
 from lerbf.predictors.rules import ALGORITHMS
 from peers import liquid_eqlms, stock_equalizer
 from timing import CHUNKS, LARGE, Case, Unavailable, array, calls, flowgraph
@@ -25,7 +26,7 @@ def coloured(types, length=LARGE):
 
 def in_array(types, taps, kind="NgdPredictor", chunk=LARGE, target=None, **options):
     samples = coloured(types)
-    if options.get("algorithm") == "rls" and taps > 16:
+    if kernels.describe() == "NumPy" or (options.get("algorithm") == "rls" and taps > 16):
         samples = samples[:10_000]
     inputs = [samples] if kind == "NgdPredictor" else [samples, echo_of(samples)]
     make = functools.partial(getattr(lerbf, kind), taps, dtype=samples.dtype, **options)
