@@ -36,7 +36,7 @@ class Link:
     tag: int
 
 
-def random_link(seed, names=tuple(THRESHOLDS), symbols=SYMBOLS):
+def random_link(seed, names=tuple(THRESHOLDS), symbols=SYMBOLS, extra_db=0):
     rng = np.random.default_rng(seed)
     name, sps = rng.choice(names), int(rng.choice([1, 1, 1, 2, 2, 2, 3, 4, 5, 8]))
     points, training = lerbf.named_points(name), int(rng.choice([128, 256]))
@@ -46,7 +46,10 @@ def random_link(seed, names=tuple(THRESHOLDS), symbols=SYMBOLS):
     delays = np.r_[0, rng.integers(0, len(taps), paths - 1)]
     gains = rng.normal(size=paths) + (1j * rng.normal(size=paths) if is_complex else 0)
     np.add.at(taps, delays, gains * np.exp(-delays / len(taps)))
-    snr_db, rolloff = THRESHOLDS[name] + rng.uniform(-2, 2.5), rng.choice([0.2, 0.35, 0.5])
+    snr_db, rolloff = (
+        THRESHOLDS[name] + extra_db + rng.uniform(-2, 2.5),
+        rng.choice([0.2, 0.35, 0.5]),
+    )
     amplifier = "rapp" if rng.random() < 0.15 else None
     is_matched = sps > 1 and rng.random() < 0.5
     offsets = {
@@ -96,7 +99,7 @@ def stock_error_rate(link):
     return stock.tuned_error_rates(link.points, link.sent, link.clean, link.sps, link.peak)
 
 
-def report(links, theirs, worst=6):
+def report(links, theirs, error_rate=error_rate, worst=6):
     # Five errors are added to each side, so that links with almost none do not rank by chance.
     few = 5 / (SYMBOLS - stock.TRAINING)
     for name, equalizer_type in EQUALIZERS.items():

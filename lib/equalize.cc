@@ -5,8 +5,9 @@
 #define HWY_TARGET_INCLUDE "equalize.cc"
 #include <hwy/foreach_target.h>
 
+#include "survivors-inl.h"
+#include "tied_network-inl.h"
 #include "tracking-inl.h"
-#include "trellis-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lerbf::HWY_NAMESPACE::equalizer {
@@ -76,8 +77,8 @@ private:
     {
         float* kept = metrics.size() ? metrics.data : nullptr;
         if (kept || !tracker.is_network)
-            trellis_.search_survivors(run_.filtered + 0, costs.row(0), words.data, kept, at);
-        if (kept) trellis_.bit_llrs(kept, at, llrs);
+            survivors_.search(run_.filtered + 0, costs.row(0), words.data, kept, at);
+        if (kept) survivors_.bit_llrs(kept, at, llrs);
 
         const auto labels = row<Complex>(points.row(1), trellis_.order);
         std::uint8_t path[kRing];
@@ -85,12 +86,12 @@ private:
         const std::size_t lag = tracker.is_network ? trellis_.memory : kRun;
         if (tracker.is_network) {
             auto older = Word(tracker.older);
-            trellis_.search_network(run_.filtered + 0, costs.row(1), older,
-                                    float(learn * tracker.ler_step), float(tracker.rho), labels,
-                                    outputs, path);
+            network_.search(run_.filtered + 0, costs.row(1), older,
+                            float(learn * tracker.ler_step * tracking::pace(levels)),
+                            float(tracker.rho), labels, outputs, path);
             tracker.older = older;
         } else {
-            trellis_.trace_back(costs.row(0), words.data, at, path);
+            survivors_.trace_back(costs.row(0), words.data, at, path);
             for (std::size_t t = 0; t < kRun; ++t) outputs[t] = labels[path[t]];
         }
         std::uint8_t* ring = decided.data;
@@ -120,8 +121,7 @@ private:
         for (std::size_t k = size; k < padded_; k += N) C::zero().store(gradient_ + k);
         const auto columns = row<Complex>(inverse.data, size * padded_);
         const auto trend = row<Complex>(weights.row(1), padded_);
-        const double agility = tracking::agility(levels);
-        const float step = float(std::min(tracker.step, 0.4 * agility * agility));
+        const float step = float(std::min(tracker.step, 0.4 * tracking::pace(levels)));
         Buffer<Complex, kMaxSize> direction;
         C gains = C::zero(), agreements = C::zero();
         for (std::size_t n = 0; n < padded_; n += N) {
@@ -150,6 +150,8 @@ private:
     const std::size_t length_, filtering_, padded_;
     const Row<Complex> taps_;
     Trellis<Complex> trellis_;
+    Survivors<Complex> survivors_{trellis_};
+    TiedNetwork<Complex> network_{trellis_};
     Buffer<Complex, Run::kStride> negated_{};
     Buffer<Complex, kMaxSize> gradient_{};
 };

@@ -21,6 +21,8 @@ HWY_INLINE double agility(const Levels& levels)
     return std::clamp((levels.tolerance * levels.signal / levels.noise - 1.5) / 6, 0.1, 1.0);
 }
 
+HWY_INLINE double pace(const Levels& levels) { return agility(levels) * agility(levels); }
+
 // One run: its conditioned samples, what a filter made of them, and the errors in that.
 template <bool Complex>
 class Run {

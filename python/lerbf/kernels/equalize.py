@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lerbf.kernels import kernel
 from lerbf.kernels import trellis as searches
 from lerbf.kernels.front_end import RUN, advance, condition, join, split
-from lerbf.kernels.tracking import agility, is_fit_to_learn, power, steer_by_errors
+from lerbf.kernels.tracking import is_fit_to_learn, pace, power, steer_by_errors
 from lerbf.kernels.trellis import BIAS, RING, Trellis
 
 HISTORY = 2048  # symbols whose samples and decisions are kept for refitting
@@ -84,7 +84,7 @@ def equalize(
         if len(metrics):
             llrs[out] = searches.bit_llrs(trellis, metrics, at)
         if tracker["is_network"]:
-            step = learn * float(tracker["ler_step"])
+            step = learn * float(tracker["ler_step"]) * pace(levels)
             posteriors, path, tracker["older"] = searches.search_network(
                 trellis, run, costs[1], int(tracker["older"]), step, float(tracker["rho"])
             )
@@ -106,9 +106,7 @@ def equalize(
             by_plane = [values[:filtering].reshape(planes, window) for values in (taps, gradient)]
             steer_by_errors(front, levels, by_plane[0], by_plane[1], run, errors, learn)
             if learn:
-                _descend(
-                    tracker, MAX_STEP * agility(levels) ** 2, weights, inverse, gradient, errors
-                )
+                _descend(tracker, MAX_STEP * pace(levels), weights, inverse, gradient, errors)
         advance(front, RUN)
         tracker["count"] += RUN
 

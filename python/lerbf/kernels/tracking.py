@@ -32,6 +32,11 @@ def agility(levels: np.ndarray) -> float:
     return min(max((clearance - 1.5) / 6, 0.1), 1)
 
 
+def pace(levels: np.ndarray) -> float:
+    """The same for learning rates, which wrong decisions harm more."""
+    return agility(levels) ** 2
+
+
 def is_fit_to_learn(
     levels: np.ndarray, run: np.ndarray, errors: np.ndarray, expected: float
 ) -> bool:

@@ -3,7 +3,7 @@
 A word packs symbols as digits of `bits` bits, newest lowest. A state is a word of `memory` digits
 and a branch has one more. Each branch has a center. Older symbols are cancelled linearly: the tail
 from each survivor's own word, and the echo, which is older than any word, from the best path.
-The C++ twins of these functions are in lib/trellis-inl.h.
+The C++ twins of these functions are in lib/: trellis-inl.h, survivors-inl.h, tied_network-inl.h.
 """
 
 from __future__ import annotations
