@@ -28,6 +28,12 @@ parameters:
   label: False Alarms per Sample
   dtype: real
   default: '1e-8'
+- id: spreading_factor
+  label: Spreading Factor
+  category: Advanced
+  dtype: int
+  default: '1'
+  hide: part
 
 inputs:
 - domain: stream
@@ -40,6 +46,7 @@ outputs:
 asserts:
 - ${ 16 <= len(training_sequence) <= 65536 }
 - ${ len(training_start_tag) > 0 }
+- ${ spreading_factor >= 1 }
 - ${ 1 <= sps <= 64 }
 - ${ 0 < false_alarm_rate <= 0.01 }
 
@@ -50,7 +57,8 @@ templates:
         training_sequence=${training_sequence},
         training_start_tag=${training_start_tag},
         sps=${sps},
-        false_alarm_rate=${false_alarm_rate})
+        false_alarm_rate=${false_alarm_rate},
+        spreading_factor=${spreading_factor})
   callbacks:
   - set_false_alarm_rate(${false_alarm_rate})
 
@@ -61,6 +69,7 @@ documentation: |-
 
   Training Sequence: the preamble's symbols, not its samples. Use 32 or more, pseudo-random.
   False Alarms per Sample: the most that noise or data may cause. Raise it to find weaker bursts.
+  Spreading Factor: for CDMA, where the Training Sequence is the preamble's chips.
 
   The stream comes out unchanged but late, by the preamble and about 50 symbols more.
 

@@ -28,7 +28,7 @@ public:
         }
         relax();
         std::fill(std::begin(uncertain), std::end(uncertain), 0.0f);
-        for (size_t user = 0; user < cell.count; ++user) start_variances(user);
+        for (size_t user = 0; user < cell.count; ++user) start_softly(user);
         for (int sweep = 0; sweep < 10; ++sweep) {
             float change = 0;
             for (size_t user : strongest_first) change = std::max(change, soften(user));
@@ -58,7 +58,8 @@ private:
                 cell.estimate(user, moved, 1 + std::min(0.5f * load, 0.45f));
                 for (size_t slot = 0; slot < kSlots; slot += N) {
                     const C free = C::load(moved + slot);
-                    const C boxed{hn::Clamp(free.re, low.re, high.re), hn::Clamp(free.im, low.im, high.im)};
+                    const C boxed{hn::Clamp(free.re, low.re, high.re),
+                                  hn::Clamp(free.im, low.im, high.im)};
                     boxed.store(moved + slot);
                 }
                 change = std::max(change, cell.assume(user, moved));
@@ -67,16 +68,20 @@ private:
         }
     }
 
-    void start_variances(size_t user)
+    void start_softly(size_t user)
     {
         auto& own = cell.estimates[user];
+        V power = hn::Zero(d);
         for (size_t slot = 0; slot < kSlots; slot += N) {
             const C mean = C::load(own.means + slot);
+            power = mean.norm_plus(power);
             V nearest = hn::Set(d, kFar);
             for (size_t n = 0; n < cell.order; ++n)
                 nearest = hn::Min(nearest, (mean - C::all(cell.points[n])).norm_plus(hn::Zero(d)));
             hn::Store(nearest, d, own.variances + slot);
         }
+        float& absent = cell.users[user].absent;
+        if (total(power) < 0.35f * kSlots) absent = std::max(absent, 0.5f);
         pool(user, 1);
     }
 
@@ -103,8 +108,10 @@ private:
             const float* const sum = uncertain + kMaxLanes + slot;
             const V own = hn::Load(d, cell.estimates[user].variances + slot);
             const V beside = hn::Add(hn::LoadU(d, sum - 1), hn::LoadU(d, sum + 1));
-            const V twice_others = hn::MulAdd(half, beside, hn::NegMulAdd(own_energy, own, hn::Load(d, sum)));
-            const V disturbance = hn::MulAdd(hn::Max(twice_others, hn::Zero(d)), hn::Set(d, state.exposure), noise);
+            const V twice_others =
+                hn::MulAdd(half, beside, hn::NegMulAdd(own_energy, own, hn::Load(d, sum)));
+            const V disturbance =
+                hn::MulAdd(hn::Max(twice_others, hn::Zero(d)), hn::Set(d, state.exposure), noise);
             const V precision = hn::Div(hn::Set(d, cell.kNats * energy(user)), disturbance);
             const C estimate = C::load(moved + slot);
             for (size_t n = 0; n <= cell.order; ++n) {

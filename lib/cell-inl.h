@@ -54,16 +54,25 @@ struct Cell {
 
     Cell(CellTracker& tracker, Span<CellUser> users, Span<float, 4> signatures, Span<float, 3> past,
          Span<const float, 2> given)
-        : tracker(tracker), users(users), signatures(signatures), past(past), count(users.size()),
-          chips(signatures.shape[3] / kLags), order(given.shape[1]), points(order + 1),
-          estimates(count), places(kLags * chips),
+        : tracker(tracker),
+          users(users),
+          signatures(signatures),
+          past(past),
+          count(users.size()),
+          chips(signatures.shape[3] / kLags),
+          order(given.shape[1]),
+          points(order + 1),
+          estimates(count),
+          places(kLags * chips),
           storage(hwy::AllocateAligned<float>(2 * size() + count * (order + 1) * kSlots)),
-          received(row<Complex>(storage.get(), chips * kStride)), residual(received + size())
+          received(row<Complex>(storage.get(), chips * kStride)),
+          residual(received + size())
     {
         std::fill_n(storage.get(), size(), 0.0f);
         for (size_t n = 0; n < order; ++n) points[n] = row<Complex>(given.data, order)[n];
         for (size_t lag = 0; lag < kLags; ++lag)
-            for (size_t chip = 0; chip < chips; ++chip) places[lag * chips + chip] = chip * kStride + lag;
+            for (size_t chip = 0; chip < chips; ++chip)
+                places[lag * chips + chip] = chip * kStride + lag;
     }
 
     size_t size() const { return kParts * chips * kStride; }
@@ -122,7 +131,8 @@ struct Cell {
                     }
                 }
             }
-            for (size_t k = 0; k < 3; ++k) (by_real[k] + by_imaginary[k]).store(out + (slot + k * N));
+            for (size_t k = 0; k < 3; ++k)
+                (by_real[k] + by_imaginary[k]).store(out + (slot + k * N));
         }
     }
 
@@ -154,7 +164,8 @@ struct Cell {
                 if (slot + k * N < kRun) most = hn::Max(most, size);
             }
             if (hn::AllTrue(d, hn::Lt(here, hn::Set(d, 1e-10f)))) continue;
-            for (size_t k = 0; k < 3; ++k) C::load(means + (slot + k * N)).store(before + (slot + k * N));
+            for (size_t k = 0; k < 3; ++k)
+                C::load(means + (slot + k * N)).store(before + (slot + k * N));
             for (size_t tap = first; tap < last; ++tap) {
                 const C weight = C::all(taps[tap]);
                 const auto to = rows + (offsets[tap] + slot);
@@ -175,7 +186,8 @@ struct Cell {
         const float* const table = costs(user, 0);
         for (size_t slot = 0; slot < kSlots; slot += N) {
             V least = hn::Load(d, table + slot), sum = hn::Zero(d), power = sum, weight = sum;
-            for (size_t n = 1; n <= order; ++n) least = hn::Min(least, hn::Load(d, table + n * kSlots + slot));
+            for (size_t n = 1; n <= order; ++n)
+                least = hn::Min(least, hn::Load(d, table + n * kSlots + slot));
             C mean = C::zero();
             for (size_t n = 0; n <= order; ++n) {
                 const V excess = hn::Sub(least, hn::Load(d, table + n * kSlots + slot));

@@ -21,9 +21,16 @@ class JointSearch {
 
 public:
     explicit JointSearch(Cell<Complex>& cell)
-        : cell(cell), memory(cell.tracker.memory), states(size_t(1) << memory * (Order / 2)),
-          groups(states / Order), steps(kSlots * cell.count), tables(cell.count * Order * states),
-          own(steps * Order), forward((steps + 1) * states), backward(2 * states), interference(states)
+        : cell(cell),
+          memory(cell.tracker.memory),
+          states(size_t(1) << memory * (Order / 2)),
+          groups(states / Order),
+          steps(kSlots * cell.count),
+          tables(cell.count * Order * states),
+          own(steps * Order),
+          forward((steps + 1) * states),
+          backward(2 * states),
+          interference(states)
     {
     }
 
@@ -41,7 +48,8 @@ public:
         for (size_t user = 0; user < cell.count; ++user) {
             for (size_t slot = 0; slot < kSlots; slot += N) {
                 V least = hn::Set(d, kFar);
-                for (size_t n = 0; n < Order; ++n) least = hn::Min(least, hn::Load(d, cell.costs(user, n) + slot));
+                for (size_t n = 0; n < Order; ++n)
+                    least = hn::Min(least, hn::Load(d, cell.costs(user, n) + slot));
                 for (size_t n = 0; n < Order; ++n) {
                     float* const costs = cell.costs(user, n) + slot;
                     hn::Store(hn::Mul(hn::Sub(hn::Load(d, costs), least), nats), d, costs);
@@ -69,7 +77,8 @@ private:
             if (lag < kLags) {
                 const Value symbol = cell.earlier(user)[kLags - 1 - lag];
                 for (size_t n = 1; n < Order; ++n)
-                    if (std::norm(symbol - cell.points[n]) < std::norm(symbol - cell.points[digit])) digit = n;
+                    if (std::norm(symbol - cell.points[n]) < std::norm(symbol - cell.points[digit]))
+                        digit = n;
             }
             state = state * Order + digit;
         }
@@ -83,7 +92,8 @@ private:
         const int last = std::min(cell.users[user].last, cell.users[other].last - shift);
         const auto ours = cell.signature(user), theirs = cell.signature(other);
         Value sum = 0;
-        for (int tap = std::max(cell.users[user].first, cell.users[other].first - shift); tap < last; ++tap)
+        for (int tap = std::max(cell.users[user].first, cell.users[other].first - shift);
+             tap < last; ++tap)
             sum += std::conj(ours[tap]) * theirs[tap + shift];
         return sum;
     }
@@ -93,10 +103,12 @@ private:
     {
         interference[0] = 0;
         for (size_t digit = 0, size = 1; digit < memory; ++digit, size *= Order) {
-            const Value factor = 2.0f * overlap(user, digit + 1 < memory ? memory - 1 - digit : memory);
+            const Value factor =
+                2.0f * overlap(user, digit + 1 < memory ? memory - 1 - digit : memory);
             for (size_t n = Order; n-- > 0;) {
                 const Value term = factor * cell.points[n];
-                for (size_t k = 0; k < size; ++k) interference[n * size + k] = interference[k] + term;
+                for (size_t k = 0; k < size; ++k)
+                    interference[n * size + k] = interference[k] + term;
             }
         }
         typename Cell<Complex>::Slots matched;
@@ -104,10 +116,12 @@ private:
         for (size_t n = 0; n < Order; ++n) {
             const Value point = cell.points[n];
             const auto along = [point](Value value) { return (std::conj(point) * value).real(); };
-            std::transform(interference.begin(), interference.end(), &tables[(user * Order + n) * states], along);
+            std::transform(interference.begin(), interference.end(),
+                           &tables[(user * Order + n) * states], along);
             const float energy = cell.estimates[user].energy * std::norm(point);
             for (size_t slot = 0; slot < kSlots; ++slot)
-                own[(slot * cell.count + user) * Order + n] = energy - 2 * along((matched + 0)[slot]);
+                own[(slot * cell.count + user) * Order + n] =
+                    energy - 2 * along((matched + 0)[slot]);
         }
     }
 
@@ -127,7 +141,8 @@ private:
                 const float* branches = table + n * Order * groups + group;
                 G best = hn::Add(from[0], hn::LoadU(g, branches));
                 for (size_t oldest = 1; oldest < Order; ++oldest)
-                    best = hn::Min(best, hn::Add(from[oldest], hn::LoadU(g, branches + oldest * groups)));
+                    best = hn::Min(best,
+                                   hn::Add(from[oldest], hn::LoadU(g, branches + oldest * groups)));
                 hn::StoreU(hn::Add(best, hn::Set(g, costs[n])), g, after + n * groups + group);
             }
         }
@@ -145,19 +160,23 @@ private:
             G best[Order];
             for (size_t n = 0; n < Order; ++n) {
                 const G rest = hn::LoadU(g, after + n * groups + group);
-                through[n] = hn::Min(through[n], hn::Add(rest, hn::LoadU(g, reached + n * groups + group)));
+                through[n] =
+                    hn::Min(through[n], hn::Add(rest, hn::LoadU(g, reached + n * groups + group)));
                 const G ahead = hn::Add(rest, hn::Set(g, costs[n]));
                 for (size_t oldest = 0; oldest < Order; ++oldest) {
-                    const G total = hn::Add(ahead, hn::LoadU(g, table + (n * Order + oldest) * groups + group));
+                    const G total =
+                        hn::Add(ahead, hn::LoadU(g, table + (n * Order + oldest) * groups + group));
                     best[oldest] = n ? hn::Min(best[oldest], total) : total;
                 }
             }
             if constexpr (Order == 2)
                 hn::StoreInterleaved2(best[0], best[1], g, before + group * Order);
             else
-                hn::StoreInterleaved4(best[0], best[1], best[2], best[3], g, before + group * Order);
+                hn::StoreInterleaved4(best[0], best[1], best[2], best[3], g,
+                                      before + group * Order);
         }
-        for (size_t n = 0; n < Order; ++n) cell.costs(user, n)[slot] = hn::GetLane(hn::MinOfLanes(g, through[n]));
+        for (size_t n = 0; n < Order; ++n)
+            cell.costs(user, n)[slot] = hn::GetLane(hn::MinOfLanes(g, through[n]));
     }
 
     Cell<Complex>& cell;

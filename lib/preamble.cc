@@ -35,9 +35,17 @@ double dot(const double* left, const double* right, size_t length)
 class SegmentFit {
 public:
     SegmentFit(size_t parts, size_t targets, size_t length, size_t reach)
-        : parts(parts), targets(targets), length(length), reach(reach), span(length + 2 * reach),
-          columns(parts * (2 * reach + 1)), width(columns + targets), window(parts * span),
-          ones(span, 1.0), sums(columns), system(columns * width)
+        : parts(parts),
+          targets(targets),
+          length(length),
+          reach(reach),
+          span(length + 2 * reach),
+          columns(parts * (2 * reach + 1)),
+          width(columns + targets),
+          window(parts * span),
+          ones(span, 1.0),
+          sums(columns),
+          system(columns * width)
     {
     }
 
@@ -101,7 +109,8 @@ private:
         for (size_t part = 0; part < parts; ++part)
             for (size_t other = 0; other < parts; ++other)
                 for (size_t shift = other < part; shift < lags; ++shift) {
-                    const double *left = &window[part * span], *right = &window[other * span + shift];
+                    const double *left = &window[part * span],
+                                 *right = &window[other * span + shift];
                     double product = dot(left, right, length);
                     for (size_t lag = 0; lag + shift < lags; ++lag) {
                         if (lag)
@@ -123,7 +132,8 @@ private:
 size_t ScreenSigns(Span<const float, 2> samples, size_t sps, size_t first,
                    Span<const std::int8_t, 2> signs, std::int64_t level, Span<std::int64_t> passed)
 {
-    if (samples.shape[1] == 1) return sign_screen::screen<1>(samples, sps, first, signs, level, passed);
+    if (samples.shape[1] == 1)
+        return sign_screen::screen<1>(samples, sps, first, signs, level, passed);
     return sign_screen::screen<2>(samples, sps, first, signs, level, passed);
 }
 
@@ -179,9 +189,9 @@ void explain_preamble(Span<const float, 2> samples, std::size_t sps,
     require(shares.shape[0] == starts.size() && shares.shape[1] == 2, "two shares a start");
     const std::size_t ahead = (preamble.shape[0] * preamble.shape[2] + reach - 1) * sps;
     for (std::size_t index = 0; index < starts.size(); ++index)
-        require(starts[index] >= std::int64_t(reach * sps) &&
-                    starts[index] + ahead < samples.shape[0],
-                "a start lies outside the samples");
+        require(
+            starts[index] >= std::int64_t(reach * sps) && starts[index] + ahead < samples.shape[0],
+            "a start lies outside the samples");
     HWY_DYNAMIC_DISPATCH(ExplainPreamble)(samples, sps, starts, preamble, reach, shares);
 }
 

@@ -126,20 +126,24 @@ size_t screen(Span<const float, 2> samples, size_t sps, size_t first,
             for (const Agreements& table : tables) {
                 for (size_t k = 0; k < kUnroll; ++k)
                     for (size_t part = 0; part < Parts; ++part)
-                        counts[k][part] += look_up(table.counts[part], hn::LoadU(bytes, from + k * kLanes));
+                        counts[k][part] +=
+                            look_up(table.counts[part], hn::LoadU(bytes, from + k * kLanes));
                 from += kPacked * sps;
             }
             for (size_t k = 0; k < kUnroll; ++k) {
                 Bytes sizes[2] = {hn::Zero(bytes), hn::Zero(bytes)};
                 uint8_t each[2][kLanes];
                 for (size_t part = 0; part < Parts; ++part) {
-                    sizes[part] = hn::Max(counts[k][part], middle) - hn::Min(counts[k][part], middle);
+                    sizes[part] =
+                        hn::Max(counts[k][part], middle) - hn::Min(counts[k][part], middle);
                     hn::StoreU(counts[k][part], bytes, each[part]);
                 }
                 // The larger part and half the smaller are no less than the magnitude.
-                const auto bound = hn::Max(sizes[0], sizes[1]) + hn::AverageRound(hn::Min(sizes[0], sizes[1]), hn::Zero(bytes));
+                const auto bound = hn::Max(sizes[0], sizes[1]) +
+                                   hn::AverageRound(hn::Min(sizes[0], sizes[1]), hn::Zero(bytes));
                 std::uint64_t likely = 0;
-                hn::StoreMaskBits(bytes, hn::Max(bound, near) == bound, reinterpret_cast<uint8_t*>(&likely));
+                hn::StoreMaskBits(bytes, hn::Max(bound, near) == bound,
+                                  reinterpret_cast<uint8_t*>(&likely));
                 for (; likely; likely &= likely - 1) {
                     const size_t lane = hwy::Num0BitsBelowLS1Bit_Nonzero64(likely);
                     std::int64_t power = 0;

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
+from gnuradio import blocks, digital, gr
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
 import lerbf
-from flowgraphs import run_block, tag
+from flowgraphs import run_block, run_to_end, tag, vector_source
 from lerbf import kernels
 from lerbf.kernels.preamble import explain_preamble, screen_signs
 from lerbf.receivers.preamble_detector import PreambleDetector
@@ -89,6 +90,16 @@ def test_binary_data_in_a_complex_stream_raises_no_more_alarms_than_noise():
     assert len(detect(detector, rng.choice(BPSK, 1_000_000) * np.exp(0.7j))) <= 3
 
 
+@pytest.mark.parametrize("known_users", [1, 4])
+def test_spread_data_raises_no_alarms(known_users):
+    rng = np.random.default_rng(5)
+    sent, codes = rng.choice(QPSK, (20_000, 4)), rng.choice(BPSK, (4, 31))
+    samples = np.convolve((sent @ codes).ravel(), [1, 0.5j]) + noise(rng, 620_001, True)
+    preamble = (sent[9000:9256, :known_users] @ codes[:known_users]).ravel()
+    detector = PreambleDetector(preamble, spreading_factor=31)
+    assert detect(detector, samples).tolist() == [9000 * 31]
+
+
 @pytest.mark.parametrize("damage", [np.nan, np.inf, 1e30, 0, 1e-42])
 def test_damage_costs_no_other_burst(kernel, damage):
     preamble, samples, starts = bursts(QPSK, 64, carrier=0, count=3)
@@ -165,3 +176,26 @@ def test_block_delays_samples_and_tags_alike(chunk, carrier):
     np.testing.assert_array_equal(out.data[0][late:], samples[:-late].astype(block.dtype))
     expected = [(start + late, "go", True) for start in starts] + [(900 + late, "other", True)]
     assert out.tags[0] == sorted(expected)
+
+
+@pytest.mark.parametrize("kind", ["rbf", "sequence"])
+@pytest.mark.parametrize("tagger", ["ours", "stock"])
+@pytest.mark.parametrize("sps", [1, 2])
+def test_tags_train_the_equalizers(kind, tagger, sps):
+    rng = np.random.default_rng(4)
+    sent = rng.choice(QPSK, 6000)
+    preamble = sent[3000:3128] = sent[500:628]
+    samples = signal.resample_poly(np.convolve(sent, [0.9, 0.3j, -0.2]), sps, 1)
+    samples += 0.05 * noise(rng, len(samples), True)
+    correlator = lerbf.preamble_detector_cc(preamble, "corr_est", sps)
+    if tagger == "stock":
+        shaped = signal.resample_poly(preamble, sps, 1)
+        correlator = digital.corr_est_cc(shaped, sps, 1, 0.4, digital.THRESHOLD_ABSOLUTE)
+    equalizer = getattr(lerbf, f"{kind}_equalizer_cc")(QPSK, preamble, "corr_est", sps)
+    graph, sink = gr.top_block(), blocks.vector_sink_c()
+    graph.connect(vector_source(samples), correlator, equalizer, sink)
+    run_to_end(graph)
+    starts = [found.offset for found in sink.tags() if str(found.key) == "corr_est"]
+    for start, first in zip(starts, (500, 3000), strict=True):
+        payload = sink.data()[start + 128 : start + 1500]
+        np.testing.assert_allclose(payload, sent[first + 128 : first + 1500], atol=0.4)

@@ -45,9 +45,10 @@ def detector_cases(users, chips, types, chunk):
             samples.astype(np.complex64),
             starts=starts,
         )
+        ours = flowgraph(lambda: block(link.points, preambles, TAG, chips), samples, starts=starts)
         yield Case(
             f"cdma_detector_{size}", "block", target=target,
-            ours=flowgraph(lambda: block(link.points, preambles, TAG, chips), samples, starts=starts),
+            ours=ours,
             peer=shared_by(users, stock), peer_name="stock equalizer for each user",
         )  # fmt: skip
 

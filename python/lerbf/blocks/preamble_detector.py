@@ -10,11 +10,14 @@ from numpy.typing import ArrayLike
 
 from lerbf import checks
 from lerbf.blocks.base import Block, Tag
-from lerbf.receivers.preamble_detector import FALSE_ALARM_RATE, PreambleDetector
+from lerbf.receivers.preamble_detector import PreambleDetector
 
 
 class _PreambleDetectorBlock(Block):
-    """Passes the stream on, `latency` samples late, with a tag on the start of each preamble."""
+    """Passes the stream on, `latency` samples late, with a tag on the start of each preamble.
+
+    `options` are those of `PreambleDetector`.
+    """
 
     dtype: Any
 
@@ -23,14 +26,13 @@ class _PreambleDetectorBlock(Block):
         training_sequence: ArrayLike,
         training_start_tag: str = "train",
         sps: int = 1,
-        *,
-        false_alarm_rate: float = FALSE_ALARM_RATE,
+        **options: Any,
     ) -> None:
         if not (isinstance(training_start_tag, str) and training_start_tag):
             raise ValueError(f"training_start_tag must be a name, not {training_start_tag!r}")
         symbols = checks.finite_array("training_sequence", training_sequence)
         checks.stream("training_sequence", symbols, self.dtype)
-        self.detector = PreambleDetector(symbols, sps, false_alarm_rate=false_alarm_rate)
+        self.detector = PreambleDetector(symbols, sps, **options)
         super().__init__([self.dtype], [self.dtype])
         self.latency = self.detector.latency
         self._key = pmt.intern(training_start_tag)

@@ -8,6 +8,7 @@ from lerbf.kernels.cell import Cell
 
 _BOX_SWEEPS, _SOFT_SWEEPS = 24, 10
 _BOX_TOLERANCE, _SOFT_TOLERANCE = 0.06, 0.03  # of the points' spacing
+_FAINT = 0.35  # of the mean energy of a point
 # Users who cancel each other come to agree, and so grow too sure. Against that, what is uncertain
 # counts twice, and the noise counts more as the load grows.
 _CAUTION, _LOAD_CAUTION = 2, 0.45
@@ -17,6 +18,9 @@ def cancel_interference(cell: Cell) -> None:
     """Fill the cell's costs, means and variances."""
     order = np.argsort(-cell.energies, kind="stable")
     _relax(cell, order)
+    # Without this hint, users who are all silent can be taken for ones that cancel each other.
+    faint = np.mean(np.abs(cell.means) ** 2, 1) < _FAINT
+    cell.users["absent"] = np.maximum(cell.users["absent"], 0.5 * faint)
     distances = np.abs(cell.means[..., None] - cell.points[:-1]) ** 2
     cell.variances[:] = distances.min(-1)
     for _ in range(_SOFT_SWEEPS):

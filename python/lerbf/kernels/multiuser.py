@@ -61,12 +61,19 @@ def _residual_power(cell: Cell) -> float:
     return float(np.mean(np.abs(cell.residual[:, :RUN]) ** 2))
 
 
+def _explains_little(cell: Cell, energy: float) -> bool:
+    """Whether symbols of this energy in all took out far less of the chips than they should."""
+    explained = np.mean(np.abs(cell.chips[:, :RUN]) ** 2) - _residual_power(cell)
+    return bool(explained * len(cell.chips) < 0.15 * energy)
+
+
 def _may_have_fallen_silent(cell: Cell) -> bool:
     """The joint search takes every user to be sending. Say whether its result belies that."""
     for user, means in enumerate(cell.means[:, :RUN]):
         if np.vdot(means, cell.estimate(user)[:RUN]).real < 0.6 * np.vdot(means, means).real:
             return True
-    return _residual_power(cell) > 3 * cell.noise + 1e-3
+    is_disturbed = _residual_power(cell) > 3 * cell.noise + 1e-3
+    return is_disturbed or _explains_little(cell, cell.energies.sum())
 
 
 def _bit_llrs(cell: Cell, bits: int) -> np.ndarray:
@@ -89,6 +96,7 @@ def _track(cell: Cell, front: np.ndarray, signatures: np.ndarray, learn: bool) -
     means, variances = cell.means[:, :RUN], cell.variances[:, :RUN].sum(1)
     noise = _residual_power(cell) + cell.energies @ variances / cell.residual[:, :RUN].size
     is_fit = sending.any() and noise < 6 * cell.noise + 0.02 * tracker["spacing"] ** 2
+    is_fit = is_fit and not _explains_little(cell, cell.energies @ sending)
     tracker["held"] += ((not is_fit) - tracker["held"]) / 32
     if sending.any():
         tracker["noise"] += (np.clip(noise, 1e-6, 4 * cell.noise) - cell.noise) / 16

@@ -27,6 +27,9 @@ class PreambleDetector(Saveable):
     `false_alarm_rate` bounds the false detections a sample. The first chunk decides whether the
     stream is real or complex. A preamble is reported at most `latency` samples after its start.
 
+    For CDMA, `training_sequence` is the preamble's chips, and `spreading_factor` must be given:
+    data spread with the same codes resembles the preamble far more often than noise does.
+
     >>> rng = np.random.default_rng(0)
     >>> preamble, samples = rng.choice([-1, 1], 64), rng.normal(size=1000)
     >>> samples[300:364] += 3 * preamble
@@ -40,16 +43,19 @@ class PreambleDetector(Saveable):
         sps: int = 1,
         *,
         false_alarm_rate: float = FALSE_ALARM_RATE,
+        spreading_factor: int = 1,
     ) -> None:
         self.sps = checks.integer("sps", sps, 1, MAX_SPS)
         symbols = checks.finite_array("training_sequence", training_sequence)
         checks.integer("the length of training_sequence", len(symbols), MIN_SYMBOLS, MAX_SYMBOLS)
+        chips = checks.integer("spreading_factor", spreading_factor, 1, len(symbols) // MIN_SYMBOLS)
         symbols = _upright(symbols)
-        self._segments = _segments(symbols)
+        self._freedom = _freedom(symbols, chips)
+        self._segments = _segments(symbols, _SEGMENT * chips)
         self._screen_start, self._signs = _screen(symbols)
         self._reach = min(len(symbols) // 16, 4)
         self._span = len(symbols) * self.sps
-        self._wait = (_last_sidelobe(symbols) + _ECHO_SYMBOLS) * self.sps
+        self._wait = (_last_sidelobe(symbols, self._freedom) + _ECHO_SYMBOLS) * self.sps
         screened = self._screen_start + self._signs.shape[1] + MEAN_SYMBOLS
         self._ahead = max(len(symbols) + self._reach, screened) * self.sps
         self.latency = self._ahead + self._wait
@@ -128,7 +134,8 @@ class PreambleDetector(Saveable):
         segments, targets, length = self._segments.shape
         rate, fits = self._false_alarm_rate, segments * targets
         weights = parts * np.array([1, 2 * self._reach + 1])
-        left = betaincinv(fits * (length - 1 - weights) / 2, fits * weights / 2, rate / 2)
+        spare = np.maximum(self._freedom * length - 1 - weights, 1)
+        left = betaincinv(fits * spare / 2, fits * weights / 2, rate / 2)
         # The screen lets through as many starts as can be fitted in a fraction of its own time,
         # and far more than the fits will accept.
         affordable = chdtri(targets, 0.1 / (fits * length)) / targets
@@ -155,8 +162,15 @@ def _parts(symbols: np.ndarray) -> np.ndarray:
     return np.stack([symbols.real, symbols.imag] if np.iscomplexobj(symbols) else [symbols], -2)
 
 
-def _segments(symbols: np.ndarray) -> np.ndarray:
-    count = -(-len(symbols) // _SEGMENT)
+def _freedom(symbols: np.ndarray, chips: int) -> float:
+    """The share of a symbol period's dimensions that the codes fill."""
+    rows = symbols[: len(symbols) // chips * chips].reshape(-1, chips)
+    powers = np.linalg.svd(rows, compute_uv=False) ** 2
+    return float(powers.sum() ** 2 / (powers**2).sum() / chips)
+
+
+def _segments(symbols: np.ndarray, longest: int) -> np.ndarray:
+    count = -(-len(symbols) // longest)
     rows = _parts(symbols[: len(symbols) // count * count].reshape(count, -1))
     rows -= rows.mean(-1, keepdims=True)
     return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-6)
@@ -171,9 +185,9 @@ def _screen(symbols: np.ndarray) -> tuple[int, np.ndarray]:
     return best * (_SEGMENT // 4), signs[best].copy()
 
 
-def _last_sidelobe(symbols: np.ndarray) -> int:
+def _last_sidelobe(symbols: np.ndarray, freedom: float) -> int:
     """The largest shift at which the preamble resembles itself more than by chance."""
     spectrum = np.abs(np.fft.fft(symbols, 2 * len(symbols))) ** 2
     power = np.abs(np.fft.ifft(spectrum)[: len(symbols)]) ** 2
     overlap = np.arange(len(symbols), 0, -1)
-    return int(np.flatnonzero(power > 15 * overlap).max(initial=0))
+    return int(np.flatnonzero(power * freedom > 15 * overlap).max(initial=0))
