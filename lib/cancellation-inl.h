@@ -26,6 +26,7 @@ public:
                 strongest_first[at] = strongest_first[at - 1];
             strongest_first[at] = user;
         }
+        find_quiet();
         relax();
         std::fill(std::begin(uncertain), std::end(uncertain), 0.0f);
         for (size_t user = 0; user < cell.count; ++user) start_softly(user);
@@ -41,6 +42,37 @@ private:
     bool has_settled(float change, double tolerance) const
     {
         return std::sqrt(change) < tolerance * cell.tracker.spacing;
+    }
+
+    void find_quiet()
+    {
+        float sum = 0, strongest = 0;
+        size_t sending = 0;
+        for (size_t user = 0; user < cell.count; ++user)
+            if (cell.users[user].absent < 0.5f)
+                ++sending, sum += energy(user), strongest = std::max(strongest, energy(user));
+        const float weaker = sum - strongest, chips = cell.chips;
+        std::fill(std::begin(loud_soon), std::end(loud_soon), 1.0f);
+        const bool is_telling = sending >= 6 && weaker >= 25 * std::sqrt(chips) * cell.noise;
+        if (!(is_telling && cell.tracker.can_fall_silent)) return;
+        alignas(64) float energies[kStride];
+        for (size_t row = 0; row < kStride; row += N) {
+            V power = hn::Zero(d);
+            for (size_t chip = 0; chip < cell.chips; ++chip)
+                power = C::load(cell.received + (chip * kStride + row)).norm_plus(power);
+            hn::Store(power, d, energies + row);
+        }
+        const float level = chips * cell.noise + 0.08f * weaker;
+        for (size_t rows = kSlots + kLags - 1, row = 0; row < rows; ++row)
+            loud_soon[row] =
+                *std::max_element(energies + row, energies + std::min(row + 3, rows)) >= level;
+    }
+
+    HWY_INLINE V on_air(size_t user, size_t slot) const
+    {
+        const CellUser& state = cell.users[user];
+        const auto middle = unsigned(state.first + state.last) / unsigned(2 * cell.chips + 1);
+        return hn::LoadU(d, loud_soon + middle + slot);
     }
 
     void relax()
@@ -60,7 +92,7 @@ private:
                     const C free = C::load(moved + slot);
                     const C boxed{hn::Clamp(free.re, low.re, high.re),
                                   hn::Clamp(free.im, low.im, high.im)};
-                    boxed.store(moved + slot);
+                    (boxed * on_air(user, slot)).store(moved + slot);
                 }
                 change = std::max(change, cell.assume(user, moved));
             }
@@ -78,10 +110,11 @@ private:
             V nearest = hn::Set(d, kFar);
             for (size_t n = 0; n < cell.order; ++n)
                 nearest = hn::Min(nearest, (mean - C::all(cell.points[n])).norm_plus(hn::Zero(d)));
-            hn::Store(nearest, d, own.variances + slot);
+            hn::Store(hn::Mul(nearest, on_air(user, slot)), d, own.variances + slot);
         }
         float& absent = cell.users[user].absent;
-        if (total(power) < 0.35f * kSlots) absent = std::max(absent, 0.5f);
+        const float at_first = (std::norm((own.means + 0)[0]) + std::norm((own.means + 0)[1])) / 2;
+        if (std::max(total(power) / kSlots, at_first) < 0.35f) absent = std::max(absent, 0.5f);
         pool(user, 1);
     }
 
@@ -113,10 +146,11 @@ private:
             const V disturbance =
                 hn::MulAdd(hn::Max(twice_others, hn::Zero(d)), hn::Set(d, state.exposure), noise);
             const V precision = hn::Div(hn::Set(d, cell.kNats * energy(user)), disturbance);
+            const V off_air = hn::Mul(hn::Set(d, 1e4f), hn::Sub(hn::Set(d, 1), on_air(user, slot)));
             const C estimate = C::load(moved + slot);
             for (size_t n = 0; n <= cell.order; ++n) {
                 const V distance = (estimate - C::all(cell.points[n])).norm_plus(hn::Zero(d));
-                const V prior = n == cell.order ? silence : hn::Zero(d);
+                const V prior = n == cell.order ? silence : off_air;
                 hn::Store(hn::MulAdd(precision, distance, prior), d, cell.costs(user, n) + slot);
             }
         }
@@ -129,6 +163,7 @@ private:
     Cell<Complex>& cell;
     std::vector<size_t> strongest_first;
     typename Cell<Complex>::Slots moved;
+    float loud_soon[kStride];
     alignas(64) float uncertain[kSlots + 2 * kMaxLanes];
 };
 

@@ -8,66 +8,13 @@
 #include <hwy/foreach_target.h>
 
 #include "cancellation-inl.h"
+#include "cell_tracking-inl.h"
 #include "front_end-inl.h"
 #include "joint_search-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lerbf::HWY_NAMESPACE {
 namespace multiuser {
-
-HWY_INLINE float run_total(const float* values)
-{
-    V sum = hn::Zero(d);
-    for (size_t slot = 0; slot < kRun; slot += N) sum = hn::Add(sum, hn::Load(d, values + slot));
-    return total(sum);
-}
-
-// The sum over the run of a conj(b).
-template <bool Complex>
-HWY_INLINE Value run_product(Row<Complex> a, Row<Complex> b)
-{
-    auto sum = Vector<Complex>::zero();
-    for (size_t slot = 0; slot < kRun; slot += N)
-        sum.add_correlation(Vector<Complex>::load(a + slot), Vector<Complex>::load(b + slot));
-    return sum.sum();
-}
-
-// The mean power and the mean of rows of chips, over the run.
-template <bool Complex>
-std::pair<float, Value> moments(const Cell<Complex>& cell, Row<Complex> rows)
-{
-    V power = hn::Zero(d);
-    auto sum = Vector<Complex>::zero();
-    for (size_t chip = 0; chip < cell.chips; ++chip)
-        for (size_t slot = 0; slot < kRun; slot += N) {
-            const auto left = Vector<Complex>::load(rows + (chip * kStride + slot));
-            power = left.norm_plus(power), sum = sum + left;
-        }
-    const float count = cell.chips * kRun;
-    return {total(power) / count, sum.sum() / count};
-}
-
-template <bool Complex>
-bool explains_little(const Cell<Complex>& cell, float residual_power, float energy)
-{
-    return (moments(cell, cell.received).first - residual_power) * cell.chips < 0.15f * energy;
-}
-
-template <bool Complex>
-bool may_have_fallen_silent(Cell<Complex>& cell)
-{
-    typename Cell<Complex>::Slots estimate;
-    float energy = 0;
-    for (size_t user = 0; user < cell.count; ++user) {
-        energy += cell.estimates[user].energy;
-        const auto means = cell.estimates[user].means + 0;
-        cell.estimate(user, estimate);
-        if (run_product(estimate + 0, means).real() < 0.6f * run_product(means, means).real())
-            return true;
-    }
-    const float power = moments(cell, cell.residual).first;
-    return power > 3 * cell.noise + 1e-3f || explains_little(cell, power, energy);
-}
 
 template <bool Complex>
 void write_llrs(const Cell<Complex>& cell, size_t user, size_t bits, float* out)
@@ -89,88 +36,6 @@ void write_llrs(const Cell<Complex>& cell, size_t user, size_t bits, float* out)
             out[slot * cell.count * bits + bit] = ratios[slot];
     }
 }
-
-template <bool Complex>
-class Tracking {
-public:
-    explicit Tracking(Cell<Complex>& cell)
-        : cell(cell), steps(cell.count * cell.places.size()), gains(cell.count)
-    {
-    }
-
-    void run(FrontEnd& front, bool learn)
-    {
-        const auto [power, dc] = moments(cell, cell.residual);
-        float noise = power, sent = 0, phase = 0;
-        for (size_t user = 0; user < cell.count; ++user) {
-            const auto& own = cell.estimates[user];
-            CellUser& state = cell.users[user];
-            state.absent = std::clamp(run_total(own.silent) / kRun, 1e-5f, 0.95f);
-            state.doubt += (1 - run_total(own.best) / kRun - state.doubt) / 64;
-            noise += own.energy * run_total(own.variances) / (cell.chips * kRun);
-            sent += is_sending(user) ? own.energy : 0;
-        }
-        CellTracker& tracker = cell.tracker;
-        const bool is_fit = sent > 0 &&
-                            noise < 6 * cell.noise + 0.02 * tracker.spacing * tracker.spacing &&
-                            !explains_little(cell, power, sent);
-        tracker.held += (!is_fit - tracker.held) / 32;
-        if (sent > 0)
-            tracker.noise +=
-                (std::min(std::max(noise, 1e-6f), 4 * cell.noise) - tracker.noise) / 16;
-        if (!is_fit) return;
-        for (size_t user = 0; user < cell.count; ++user)
-            if (is_sending(user))
-                phase += measure(user).imag() * cell.estimates[user].energy / sent;
-        steer(front, phase, 0, learn ? dc : Value());
-        for (size_t user = 0; learn && user < cell.count; ++user)
-            if (is_sending(user)) update(user, phase);
-    }
-
-private:
-    bool is_sending(size_t user) const
-    {
-        return cell.users[user].absent < 0.25f && cell.users[user].last > cell.users[user].first;
-    }
-
-    Value measure(size_t user)
-    {
-        auto& own = cell.estimates[user];
-        const auto taps = cell.signature(user), means = own.means + 0;
-        const float variance = run_total(own.variances);
-        const float scale = 1 / std::max(run_product(means, means).real() + variance, kRun / 2.0f);
-        Value* const step = &steps[user * cell.places.size()];
-        Value along = 0;
-        for (int tap = cell.users[user].first; tap < cell.users[user].last; ++tap) {
-            step[tap] = scale * (run_product(cell.residual + cell.places[tap], means) -
-                                 variance * taps[tap]);
-            along += std::conj(taps[tap]) * step[tap];
-        }
-        return gains[user] = along / own.energy;
-    }
-
-    void update(size_t user, float phase)
-    {
-        CellUser& state = cell.users[user];
-        const auto taps = cell.signature(user), trend = cell.signature(user, 1);
-        const Value error = gains[user] - Value(0, phase);
-        const Value gain =
-            1.0f + error * (0.6f / std::max(std::sqrt(std::norm(error)) / 0.25f, 1.0f));
-        const float rate = state.step;
-        float agreement = 0, size = 1e-20f;
-        for (int tap = state.first; tap < state.last; ++tap) {
-            const Value step = steps[user * cell.places.size() + tap] - gains[user] * taps[tap];
-            agreement += (std::conj(trend[tap]) * step).real(), size += std::norm(step);
-            taps.set(tap, gain * taps[tap] + rate * step);
-            trend.set(tap, (1 - rate) * trend[tap] + step);
-        }
-        const float grown = rate * (1 + std::clamp(2 * rate * agreement / size, -0.3f, 0.3f));
-        state.step = std::clamp(grown, 1.0f / 256, std::min(0.4f, 12.0f / cell.count));
-    }
-
-    Cell<Complex>& cell;
-    std::vector<Value> steps, gains;
-};
 
 template <bool Complex, size_t Order>
 void detect(const CellJob& job)

@@ -100,6 +100,14 @@ def test_a_user_falls_silent_and_comes_back(users, chips, name, near_db):
     assert all(status["locked"] and status["user_active"][1:].all() for status in statuses)
 
 
+def test_the_last_symbols_before_silence_are_as_good_as_the_others():
+    for length in range(400, 432, 3):
+        cell = Cell(12, 16, 24, "16qam", length, seed=length)
+        detector = cell.detector()
+        symbols = detector.receive(cell.samples, cell.tag)[length - 4 : length]
+        np.testing.assert_array_equal(detector.constellation.nearest(symbols), cell.labels[-4:])
+
+
 def test_a_user_who_sent_no_preamble_comes_out_as_zeros():
     cell = Cell(4, 16, silent=slice(None))
     statuses, symbols, _ = run(cell)

@@ -18,9 +18,13 @@ from lerbf.receivers.samples import SampleBuffer
 CELLS = [
     Cell(3, 5, 9, "bpsk", 450, is_complex=False, out_of_step=True, silent=slice(200, 260)),
     Cell(2, 8, 9, "qpsk", 450, carrier=1e-3),
+    Cell(8, 12, 14, "qpsk", 450),
     Cell(5, 7, 16, "pam4", 450, is_complex=False),
     Cell(5, 8, 14, "8psk", 450, out_of_step=True, near_db=20, carrier=-1e-3),
 ]
+
+
+CELLS[2].samples[200 * 12 : 250 * 12] *= 0.01
 
 
 def whole(cell, samples=None):
@@ -161,7 +165,7 @@ def test_the_kernel_refuses_state_that_points_outside_its_arrays(record, field, 
         detector.process(cell.samples[2000:])
 
 
-@pytest.mark.parametrize("cell", CELLS[::3])
+@pytest.mark.parametrize("cell", CELLS[::4])
 def test_the_block_gives_what_the_class_gives(cell):
     make = lerbf.cdma_detector_cc if cell.is_complex else lerbf.cdma_detector_ff
     block = make(cell.points, cell.sent[:64].T, "train", cell.chips, soft_output=True)
