@@ -171,7 +171,8 @@ void interpolate(Span<const float, 2> bank, Span<const float, 2> samples, std::u
 
 void rotate(std::uint32_t phase, std::uint32_t step, Span<std::complex<float>> samples)
 {
-    HWY_DYNAMIC_DISPATCH(Rotate)(phase, step, reinterpret_cast<float*>(samples.data), samples.size());
+    float* const parts = reinterpret_cast<float*>(samples.data);
+    HWY_DYNAMIC_DISPATCH(Rotate)(phase, step, parts, samples.size());
 }
 
 } // namespace lerbf

@@ -75,7 +75,8 @@ void TallyCells(const std::uint16_t* received, const std::uint16_t* sent, std::u
         for (std::size_t k = 0; k < cell; k += hn::Lanes(d)) {
             const auto label = hn::LoadU(d, sent + k);
             const auto left_out = hn::TestBit(label, blanks);
-            const auto wrong = hn::IfThenZeroElse(left_out, hn::Xor(label, hn::LoadU(d, received + k)));
+            const auto differs = hn::Xor(label, hn::LoadU(d, received + k));
+            const auto wrong = hn::IfThenZeroElse(left_out, differs);
             const auto halves = hn::IfThenElse(hn::TestBit(wrong, blanks), hn::Set(d, bits),
                                                hn::ShiftLeft<1>(hn::PopulationCount(wrong)));
             symbols = hn::Add(symbols, hn::IfThenZeroElse(left_out, one));

@@ -157,7 +157,8 @@ void draw_bursts(RandomKey key, std::uint64_t first, Span<const T> points, Span<
             std::copy_n(preamble.data + place, count, out);
         } else if (place < known + payload_length) {
             const std::uint64_t burst = repeat ? 0 : (first + done) / period;
-            count = std::min<std::uint64_t>({left, known + payload_length - place, std::size(words)});
+            const std::uint64_t room = std::size(words);
+            count = std::min({left, known + payload_length - place, room});
             draw_words(key, burst * payload_length + place - known, {words, {count}});
             for (std::size_t k = 0; k < count; ++k) out[k] = points[words[k] * choices >> 32];
         } else {

@@ -1,5 +1,6 @@
 """Sources, channels and BER sinks, beside the stock blocks that do the same jobs."""
 
+import tempfile
 import time
 from functools import partial
 
@@ -35,6 +36,10 @@ def rate(wire):
 
 
 def looping(kind, items):
+    if kind == "b":  # a vector source copies byte by byte, more slowly than either sink counts
+        with tempfile.NamedTemporaryFile() as file:
+            items.tofile(file.name)
+            return blocks.file_source(1, file.name, True)
     return getattr(blocks, f"vector_source_{kind}")(items.tolist(), True)
 
 
@@ -177,7 +182,7 @@ def counter_cases():
             rate(partial(comparison, "c", streams, fec.ber_bf, decoder)),
             "constellation_decoder, fec.ber",
         )
-    bits = [(items > 0).astype(np.uint8) for items in link("bpsk", 8)]
+    bits = [np.tile(items > 0, 8).astype(np.uint8) for items in link("bpsk", 8)]
     for name, streams, stages in (
         ("unpacked", bits, lambda: [blocks.pack_k_bits_bb(8)]),
         ("packed", [*map(np.packbits, bits)], list),

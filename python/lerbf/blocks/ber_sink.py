@@ -17,6 +17,7 @@ from lerbf.testbed.counter import ErrorCounter
 from lerbf.testbed.counts import ErrorCounts
 from lerbf.testbed.noise import stream_type
 
+_CALL_BYTES = 1 << 20  # so little is done for an item that calls must be longer than elsewhere
 _SLACK = 1 << 20  # items by which one input may run ahead, beyond the longest delay
 
 
@@ -55,6 +56,8 @@ class _BerSinkBlock(Block):
         self._interval = checks.number("interval", interval, 0)
         self._confidence = checks.number("confidence", confidence, 0.5, 0.999999)
         super().__init__([self.sample_type] * 2, [])
+        self._padding = _CALL_BYTES // np.dtype(self.sample_type).itemsize - 1
+        self.set_history(self._padding + 1)
         self.counter = counter
         self._key, self._label = pmt.intern(str(burst_tag)), str(label)
         self._takes_lengths_from_tag = not (counter.preamble_length or counter.payload_length)

@@ -152,7 +152,7 @@ class Alignment:
             self._outage += self._take(count)
             return False
         elif span == _LONGEST_SPAN:
-            self._outage += self._take(min(span // 2, count))
+            self._outage += self._take(min(span - span // 8, count))
             self._failures += 1
             return count > 0
         else:

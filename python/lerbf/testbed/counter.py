@@ -122,7 +122,8 @@ class ErrorCounter:
         if self._points is not None:
             label_values(self._points, items, labels)
         else:
-            labels[:] = items if self._bits == 8 else items & (1 << self._bits) - 1
+            labels[:] = items
+            labels &= (1 << self._bits) - 1
 
     def _blank_outside_payloads(self, labels: np.ndarray, origin: int, upcoming: list[int]) -> None:
         """`labels` begin at `origin`. Their starts are taken off the end of `upcoming`."""

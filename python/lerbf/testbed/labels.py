@@ -53,13 +53,16 @@ class LabelQueue:
 
 def match_scores(probe: np.ndarray, around: np.ndarray, bits: int, stride: int) -> np.ndarray:
     """How well `probe` matches at every `stride` bits into `around`. Zero where chance could."""
+    from scipy import fft
+
+    if probe.min() >= BLANK or around.min() >= BLANK:
+        return np.zeros((len(around) - len(probe)) * bits // stride + 1)
     pattern, stream = _signs(probe, bits), _signs(around, bits)
     # Without its mean, a pattern of mostly zeros does not match a stream that is stuck at zero.
-    pattern -= abs(pattern) * (pattern.sum() / max(np.count_nonzero(pattern), 1))
-    size = 1 << (len(stream) - 1).bit_length()
-    size = size // 4 * 3 if 4 * len(stream) <= 3 * size else size
-    product = np.fft.rfft(stream, size) * np.fft.rfft(pattern, size).conj()
-    scores = np.fft.irfft(product, size)[: len(stream) - len(pattern) + 1 : stride]
+    pattern -= abs(pattern) * (float(pattern.sum()) / int(np.count_nonzero(pattern)))
+    size = fft.next_fast_len(len(stream), real=True)
+    product = fft.rfft(stream, size) * fft.rfft(pattern, size).conj()
+    scores = fft.irfft(product, size)[: len(stream) - len(pattern) + 1 : stride]
     return np.where(scores > _SIGNIFICANCE * max(float(np.linalg.norm(pattern)), 1), scores, 0)
 
 
@@ -71,7 +74,7 @@ def period(probe: np.ndarray, ahead: np.ndarray, bits: int, stride: int) -> floa
 
 
 def _signs(labels: np.ndarray, bits: int) -> np.ndarray:
-    table = np.zeros((BLANK + 1, bits))
+    table = np.zeros((BLANK + 1, bits), np.float32)
     table[:BLANK] = (np.arange(BLANK)[:, None] >> np.arange(bits)[::-1] & 1) * 2 - 1
     return table.take(labels, axis=0, mode="clip").ravel()
 
