@@ -38,7 +38,7 @@ public:
             const auto kept =
                 row<Complex>(seen.data + k * kHistory + at % kHistory, run_.planes * kHistory);
             for (std::size_t t = 0; t < kRun; t += N) C::load(run_.plane(k) + t).store(kept + t);
-            filter(taps_ + k * window, window, run_.plane(k), run_.filtered + 0);
+            Run::filter(taps_ + k * window, window, run_.plane(k), run_.filtered + 0);
         }
         trellis_.prepare(taps_ + filtering_, levels.noise, &decided[(at - kRun) % kHistory]);
         search(at, llrs, learn);
@@ -49,7 +49,7 @@ public:
         for (std::size_t k = 0; k < length_; ++k) expected += std::norm(taps_[filtering_ + k]);
         if (run_.is_fit_to_learn(levels, expected)) {
             for (std::size_t k = 0; k < run_.planes; ++k)
-                run_.correlate(run_.plane(k), window, gradient_ + k * window);
+                Run::correlate(run_.errors + 0, run_.plane(k), window, gradient_ + k * window);
             run_.steer_by_errors(front, levels, taps_, 1, gradient_ + 0, window, learn);
             if (learn) descend();
         }
@@ -58,21 +58,6 @@ public:
     }
 
 private:
-    // out[t] += the sum over k of taps[k] in[t + k]
-    static HWY_INLINE void filter(Row<Complex> taps, std::size_t count, Row<Complex> in,
-                                  Row<Complex> out)
-    {
-        constexpr std::size_t kAtOnce = std::min<std::size_t>(kRun / N, 4);
-        for (std::size_t t = 0; t < kRun; t += kAtOnce * N) {
-            C sums[kAtOnce];
-            for (std::size_t v = 0; v < kAtOnce; ++v) sums[v] = C::load(out + (t + v * N));
-            for (std::size_t k = 0; k < count; ++k)
-                for (std::size_t v = 0; v < kAtOnce; ++v)
-                    sums[v].add_product(C::all(taps[k]), C::load(in + (t + v * N + k)));
-            for (std::size_t v = 0; v < kAtOnce; ++v) sums[v].store(out + (t + v * N));
-        }
-    }
-
     HWY_INLINE void search(std::size_t at, float* llrs, bool learn)
     {
         float* kept = metrics.size() ? metrics.data : nullptr;
@@ -111,13 +96,13 @@ private:
             if (const std::size_t t = k - (length_ - 1); t < kRun)
                 (run_.errors + 0).set(t, (run_.filtered + 0)[t] - trellis_.offsets[word]);
         }
-        filter(taps_ + filtering_, length_, negated_ + 0, run_.errors + 0);
+        Run::filter(taps_ + filtering_, length_, negated_ + 0, run_.errors + 0);
     }
 
     HWY_INLINE void descend()
     {
         const std::size_t size = filtering_ + length_;
-        run_.correlate(negated_ + 0, length_, gradient_ + filtering_);
+        Run::correlate(run_.errors + 0, negated_ + 0, length_, gradient_ + filtering_);
         for (std::size_t k = size; k < padded_; k += N) C::zero().store(gradient_ + k);
         const auto columns = row<Complex>(inverse.data, size * padded_);
         const auto trend = row<Complex>(weights.row(1), padded_);

@@ -1,7 +1,4 @@
-// Twin of lerbf/kernels/linear.py, with vectors across taps and across points.
-#include <cstring>
-#include <vector>
-
+// Twin of lerbf/kernels/linear.py, with vectors across time.
 #include "lerbf/equalizers.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -9,6 +6,8 @@
 #include <hwy/foreach_target.h>
 
 #include "tracking-inl.h"
+
+#include <hwy/contrib/math/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace lerbf::HWY_NAMESPACE::linear {
@@ -20,55 +19,56 @@ enum Rule { kLms, kRls, kLber, kAmber, kDifference };
 template <bool Complex>
 class Loop : LinearArrays {
     using C = Vector<Complex>;
+    using Run = tracking::Run<Complex>;
     static constexpr std::size_t kParts = 1 + Complex, kSize = 2 * kMaxWindow;
 
 public:
     explicit Loop(const LinearArrays& arrays)
         : LinearArrays(arrays), run_(weights.shape[1], state.window), order_(points.shape[1]),
-          stored_(row<Complex>(weights.data, run_.planes * kMaxWindow)), trial_(inverse.size())
+          taps_(row<Complex>(weights.data, run_.planes * kMaxWindow)),
+          points_(row<Complex>(points.data, order_))
     {
         for (std::size_t k = 0; k < kSize; ++k) used_[k] = k % kMaxWindow < run_.window;
         used_[0] = !state.unused;
-        for (std::size_t k = 0; k < kMaxOrder; ++k)
-            (points_ + 0).set(k, k < order_ ? row<Complex>(points.data, order_)[k] : 1e9f);
     }
 
     void run(const std::uint8_t* known, float* symbols, float* llrs, std::size_t bits, bool learn)
     {
+        const float gain = float(state.gain);
         run_.read(front, stream);
-        each_vector([&](std::size_t k, Row<Complex>)
-                        HWY_ATTR { C::load(stored_ + k).store(taps_ + k); });
-        std::copy_n(inverse.data, trial_.size(), trial_.data());
-        const float gain = float(state.gain), unbias = 1 / gain;
-        float excess = 0;
-        for (std::size_t t = 0; t < kRun; ++t) {
-            C sum = C::zero();
-            each_vector([&](std::size_t k, Row<Complex> in)
-                            HWY_ATTR { sum.add_product(C::load(taps_ + k), C::load(in + t)); });
-            const Value output = sum.sum() * unbias, scaled = output * float(state.scale);
-            const std::size_t decision = nearest(output, kMaxOrder);
-            const std::size_t label = known ? known[t] % order_ : decision;
-            const Value wanted = (points_ + 0)[label];
-            (run_.filtered + 0).set(t, output);
-            (run_.errors + 0).set(t, output - wanted);
-            excess += ((output - wanted) * std::conj(wanted)).real();
-            std::memcpy(symbols + t * kParts, &scaled, kParts * sizeof(float));
-            if (bits) write_llrs(output, bits, llrs + t * bits);
-            if (!learn) continue;
-            if (state.rule == kLms)
-                least_mean_squares(t, wanted - gain * output);
-            else if (state.rule == kRls)
-                recursive_least_squares(t, wanted - gain * output);
+        for (std::size_t t = 0; t < kRun; t += N) C::zero().store(run_.filtered + t);
+        for (std::size_t k = 0; k < run_.planes; ++k)
+            Run::filter(taps_ + k * kMaxWindow, run_.window, run_.plane(k), run_.filtered + 0);
+        for (std::size_t t = 0; known && t < kRun; ++t)
+            (wanted_ + 0).set(t, points_[known[t] % order_]);
+        C excess = C::zero();
+        for (std::size_t t = 0; t < kRun; t += N) {
+            const C output = C::load(run_.filtered + t) * hn::Set(d, 1 / gain);
+            const C wanted = known ? C::load(wanted_ + t) : nearest<false>(output, output);
+            output.store(run_.filtered + t);
+            wanted.store(wanted_ + t);
+            (output - wanted).store(run_.errors + t);
+            excess.add_correlation(output - wanted, wanted);
+            const C scaled = output * hn::Set(d, float(state.scale));
+            if constexpr (Complex)
+                hn::StoreInterleaved2(scaled.re, scaled.im, d, symbols + 2 * t);
             else
-                least_errors(t, output, wanted, (points_ + 0)[nearest(output, label)]);
+                hn::StoreU(scaled.re, d, symbols + t);
+            for (std::size_t bit = 0; bit < bits; ++bit)
+                write_llrs(output, bits, bit, llrs + t * bits);
         }
         if (run_.is_fit_to_learn(levels, 1)) {
-            Buffer<Complex, kSize> gradient{};
-            for (std::size_t k = 0; run_.planes == 2 && k < 2; ++k)
-                run_.correlate(run_.plane(k), run_.window, gradient + k * kMaxWindow);
-            if (state.unused) (gradient + 0).set(0, 0);
-            run_.steer_by_errors(front, levels, taps_ + 0, unbias, gradient + 0, kMaxWindow, learn);
-            if (learn) keep(std::max(gain * (1 + excess / (16 * kRun)), 0.05f));
+            if (run_.planes == 2) correlate(run_.errors + 0);
+            run_.steer_by_errors(front, levels, taps_, 1 / gain, gradient_ + 0, kMaxWindow, learn);
+            if (learn) {
+                state.gain = std::max(gain * (1 + total(excess.re) / (16 * kRun)), 0.05f);
+                if (state.rule == kLms)
+                    least_mean_squares(gain);
+                else if (state.rule == kRls)
+                    recursive_least_squares();
+                else
+                    widen_margins();
+            }
         }
         advance(front, kRun);
     }
@@ -83,148 +83,171 @@ private:
                 visit(plane * kMaxWindow + k, run_.plane(plane) + k);
     }
 
-    HWY_INLINE C inputs(std::size_t k, Row<Complex> in) const
-    {
-        return C::load(in) * hn::LoadU(d, used_ + k);
-    }
-
-    // The label rides in the lowest bits of the distance.
-    HWY_INLINE std::size_t nearest(Value output, std::size_t except)
-    {
-        const hn::RebindToSigned<D> di;
-        auto best = hn::Set(di, INT32_MAX);
-        for (std::size_t k = 0; k < order_; k += N) {
-            const V distance = (C::all(output) - C::load(points_ + k)).norm_plus(hn::Zero(d));
-            const auto labels = hn::Iota(di, int(k));
-            const auto keys =
-                hn::Or(hn::AndNot(hn::Set(di, kMaxOrder - 1), hn::BitCast(di, distance)), labels);
-            best =
-                hn::IfThenElse(hn::Eq(labels, hn::Set(di, int(except))), best, hn::Min(best, keys));
-        }
-        return hn::GetLane(hn::MinOfLanes(di, best)) & (kMaxOrder - 1);
-    }
-
-    HWY_INLINE void write_llrs(Value output, std::size_t bits, float* llrs)
-    {
-        float least[2][6];
-        std::fill_n(least[0], 6, 1e30f), std::fill_n(least[1], 6, 1e30f);
-        for (std::size_t label = 0; label < order_; ++label) {
-            const float distance = std::norm(output - (points_ + 0)[label]);
-            for (std::size_t bit = 0; bit < bits; ++bit) {
-                float& best = least[label >> (bits - 1 - bit) & 1][bit];
-                best = std::min(best, distance);
-            }
-        }
-        const float nats = float(kParts / (2 * levels.noise));
-        for (std::size_t bit = 0; bit < bits; ++bit)
-            llrs[bit] = std::clamp(nats * (least[0][bit] - least[1][bit]), -kMaxLlr, kMaxLlr);
-    }
-
-    HWY_INLINE void add_conjugate_inputs(std::size_t t, Value factor)
+    HWY_INLINE void correlate(Row<Complex> factors)
     {
         each_vector([&](std::size_t k, Row<Complex> in) HWY_ATTR {
-            C taps = C::load(taps_ + k);
-            taps.add_correlation(C::all(factor), inputs(k, in + t));
-            taps.store(taps_ + k);
+            Run::correlate(factors, in, N, gradient_ + k);
+            (C::load(gradient_ + k) * hn::LoadU(d, used_ + k)).store(gradient_ + k);
         });
     }
 
-    HWY_INLINE void least_mean_squares(std::size_t t, Value error)
+    // taps = (taps + rate gradient) scale
+    HWY_INLINE void move(float rate, float scale)
     {
-        V energy = hn::Zero(d);
-        each_vector([&](std::size_t k, Row<Complex> in)
-                        HWY_ATTR { energy = inputs(k, in + t).norm_plus(energy); });
-        add_conjugate_inputs(t, std::min(float(state.step), 1 / (total(energy) + 1e-9f)) * error);
+        each_vector([&](std::size_t k, Row<Complex>) HWY_ATTR {
+            const C moved = C::load(taps_ + k) + C::load(gradient_ + k) * hn::Set(d, rate);
+            (moved * hn::Set(d, scale)).store(taps_ + k);
+        });
     }
 
-    // In double precision. `keep` makes the inverse Hermitian again after each run.
-    HWY_INLINE void recursive_least_squares(std::size_t t, Value error)
+    template <bool HasException>
+    HWY_INLINE C nearest(C output, C except) const
+    {
+        V least = hn::Set(d, 1e30f);
+        C best = C::zero();
+        for (std::size_t label = 0; label < order_; ++label) {
+            const C point = C::all(points_[label]);
+            const V distance = (output - point).norm_plus(hn::Zero(d));
+            auto is_nearer = hn::Lt(distance, least);
+            if constexpr (HasException)
+                is_nearer = hn::And(is_nearer,
+                                    hn::Gt((except - point).norm_plus(hn::Zero(d)), hn::Zero(d)));
+            least = hn::IfThenElse(is_nearer, distance, least);
+            best = {hn::IfThenElse(is_nearer, point.re, best.re),
+                    hn::IfThenElse(is_nearer, point.im, best.im)};
+        }
+        return best;
+    }
+
+    HWY_INLINE void write_llrs(C output, std::size_t bits, std::size_t bit, float* llrs) const
+    {
+        V zero = hn::Set(d, 1e30f), one = zero;
+        for (std::size_t label = 0; label < order_; ++label) {
+            V& least = label >> (bits - 1 - bit) & 1 ? one : zero;
+            least = hn::Min(least, (output - C::all(points_[label])).norm_plus(hn::Zero(d)));
+        }
+        HWY_ALIGN float ratios[N];
+        hn::Store(hn::Mul(hn::Sub(zero, one), hn::Set(d, float(kParts / (2 * levels.noise)))), d,
+                  ratios);
+        for (std::size_t t = 0; t < N; ++t)
+            llrs[t * bits + bit] = std::clamp(ratios[t], -kMaxLlr, kMaxLlr);
+    }
+
+    HWY_INLINE void least_mean_squares(float gain)
+    {
+        for (std::size_t t = 0; t < kRun; t += N)
+            (C::load(wanted_ + t) - C::load(run_.filtered + t) * hn::Set(d, gain))
+                .store(factors_ + t);
+        correlate(factors_ + 0);
+        V energy = hn::Zero(d);
+        each_vector([&](std::size_t k, Row<Complex>)
+                        HWY_ATTR { energy = C::load(gradient_ + k).norm_plus(energy); });
+        const float curvature = total(energy) / kRun / (Run::power(factors_ + 0) + 1e-20f);
+        move(float(state.step / (1 + state.step * curvature)), 1);
+    }
+
+    // In double precision, with loops that the compiler vectorises.
+    void recursive_least_squares()
     {
         const std::size_t size = run_.planes * run_.window;
-        double *re = trial_.data(), *im = re + Complex * size * size, trace = 0;
-        double towards_re[kSize] = {}, towards_im[kSize] = {}, energy = 0;
-        std::complex<double> in[kSize];
-        for (std::size_t plane = 0, k = 0; plane < run_.planes; ++plane)
-            for (std::size_t tap = 0; tap < run_.window; ++tap)
-                in[k++] = run_.plane(plane)[t + tap];
-        in[0] *= used_[0];
-        for (std::size_t k = 0; k < size; ++k) {
-            trace += re[k * size + k];
-            for (std::size_t n = 0; n < size; ++n) {
-                const double a = re[k * size + n], b = Complex ? im[k * size + n] : 0;
-                towards_re[n] += a * in[k].real() - b * in[k].imag();
-                if constexpr (Complex) towards_im[n] -= a * in[k].imag() + b * in[k].real();
+        double *re = inverse.data, *im = re + Complex * size * size, trace = 0;
+        for (std::size_t k = 0; k < size; ++k) trace += re[k * size + k];
+        const double forgetting = 1 - state.step * (trace < 1e3), growth = 1 / forgetting;
+        const auto place = [&](std::size_t k) {
+            return k < run_.window ? k : k - run_.window + kMaxWindow;
+        };
+        for (std::size_t t = 0; t < kRun; ++t) {
+            double x[kSize], y[kSize],
+                energy = 0; // the parts of the inverse times the conjugate inputs
+            std::fill_n(x, size, 0), std::fill_n(y, size, 0);
+            Value inputs[kSize], error = (wanted_ + 0)[t];
+            for (std::size_t k = 0; k < size; ++k) {
+                inputs[k] =
+                    used_[place(k)] * run_.plane(k >= run_.window)[t + place(k) % kMaxWindow];
+                error -= taps_[place(k)] * inputs[k];
+                for (std::size_t n = 0; n < size; ++n) {
+                    const double a = re[k * size + n], b = Complex ? im[k * size + n] : 0;
+                    x[n] += a * inputs[k].real() - b * inputs[k].imag();
+                    if constexpr (Complex) y[n] -= a * inputs[k].imag() + b * inputs[k].real();
+                }
+            }
+            for (std::size_t k = 0; k < size; ++k)
+                energy += inputs[k].real() * x[k] - inputs[k].imag() * y[k];
+            const double weight = 1 / (forgetting + energy);
+            for (std::size_t k = 0; k < size; ++k) {
+                const double a = weight * x[k], b = weight * y[k];
+                for (std::size_t n = 0; n < size; ++n) {
+                    re[k * size + n] = growth * (re[k * size + n] - a * x[n] - b * y[n]);
+                    if constexpr (Complex)
+                        im[k * size + n] = growth * (im[k * size + n] - b * x[n] + a * y[n]);
+                }
+                taps_.set(place(k), taps_[place(k)] + error * Value(float(a), float(b)));
             }
         }
-        for (std::size_t k = 0; k < size; ++k)
-            energy += in[k].real() * towards_re[k] - in[k].imag() * towards_im[k];
-        const double forgetting = 1 - state.step * (trace < 1e3), growth = 1 / forgetting;
-        const double weight = 1 / (forgetting + energy);
         for (std::size_t k = 0; k < size; ++k) {
-            for (std::size_t n = 0; n < size; ++n) {
-                re[k * size + n] =
-                    growth * (re[k * size + n] - weight * (towards_re[k] * towards_re[n] +
-                                                           towards_im[k] * towards_im[n]));
-                if constexpr (Complex)
-                    im[k * size + n] =
-                        growth * (im[k * size + n] - weight * (towards_im[k] * towards_re[n] -
-                                                               towards_re[k] * towards_im[n]));
+            for (std::size_t n = 0; n <= k; ++n) {
+                const std::size_t low = k * size + n, high = n * size + k;
+                re[low] = re[high] = (re[low] + re[high]) / 2;
+                if constexpr (Complex) im[high] = -(im[low] = (im[low] - im[high]) / 2);
             }
-            const std::size_t tap = k < run_.window ? k : k - run_.window + kMaxWindow;
-            (taps_ + 0).set(tap, (taps_ + 0)[tap] + error * Value(float(weight * towards_re[k]),
-                                                                  float(weight * towards_im[k])));
         }
     }
 
-    HWY_INLINE void least_errors(std::size_t t, Value output, Value wanted, Value rival)
+    HWY_INLINE void widen_margins()
     {
         const float step = float(state.step), rho = float(state.rho);
-        const Value normal = (wanted - rival) / std::sqrt(std::norm(wanted - rival));
-        const float margin = ((output - (wanted + rival) / 2.0f) * std::conj(normal)).real();
-        if (state.rule == kLber) {
-            const float ratio = margin / rho;
-            if (ratio < 6)
-                add_conjugate_inputs(t, step * std::exp(-0.5f * ratio * ratio) /
-                                            (2.50662827f * rho) * normal);
-        } else if (state.rule == kAmber) {
-            if (margin < rho) add_conjugate_inputs(t, step * normal);
-        } else {
-            const V reach = hn::Set(d, std::abs(margin) / rho), size = hn::Set(d, step / (2 * rho));
-            const auto move = [&](V slope) HWY_ATTR {
-                return hn::IfThenElseZero(hn::Gt(hn::Abs(slope), reach), hn::CopySign(size, slope));
-            };
-            each_vector([&](std::size_t k, Row<Complex> in) HWY_ATTR {
-                C slope = C::zero();
-                slope.add_correlation(C::all(normal), inputs(k, in + t));
-                (C::load(taps_ + k) + C{move(slope.re), move(slope.im)}).store(taps_ + k);
-            });
+        HWY_ALIGN float margins[kRun];
+        for (std::size_t t = 0; t < kRun; t += N) {
+            const C output = C::load(run_.filtered + t), wanted = C::load(wanted_ + t);
+            const C gap = wanted - nearest<true>(output, wanted);
+            const C normal = gap * hn::Div(hn::Set(d, 1), hn::Sqrt(gap.norm_plus(hn::Zero(d))));
+            C margin = C::zero();
+            margin.add_correlation(output - wanted + gap * hn::Set(d, 0.5f), normal);
+            const V ratio = hn::Mul(margin.re, hn::Set(d, 1 / rho));
+            hn::Store(hn::Abs(ratio), d, margins + t);
+            V weight = hn::Set(d, 1);
+            if (state.rule == kLber)
+                weight = hn::Exp(
+                    d, hn::Mul(hn::Min(hn::Mul(ratio, ratio), hn::Set(d, 80)), hn::Set(d, -0.5f)));
+            else if (state.rule == kAmber)
+                weight = hn::IfThenElseZero(hn::Lt(ratio, weight), weight);
+            (normal * weight).store(factors_ + t);
         }
+        if (state.rule == kDifference)
+            count_tips(margins);
+        else
+            correlate(factors_ + 0);
+        const float width = state.rule == kLber    ? 2.50662827f * rho
+                            : state.rule == kAmber ? 1
+                                                   : 2 * rho;
+        move(step / width, float(1 / state.gain));
+        state.gain = 1;
     }
 
-    // Make what this run has learned last.
-    HWY_INLINE void keep(float gain)
+    // How often moving each weight one way, less the other, would tip a decision.
+    HWY_INLINE void count_tips(const float* margins)
     {
-        const bool is_scale_free = state.rule >= kLber;
-        const V factor = hn::Set(d, is_scale_free ? 1 / gain : 1);
-        state.gain = is_scale_free ? 1 : gain;
-        each_vector([&](std::size_t k, Row<Complex>)
-                        HWY_ATTR { (C::load(taps_ + k) * factor).store(stored_ + k); });
-        const std::size_t size = inverse.shape[1];
-        for (std::size_t part = 0; part < kParts; ++part) {
-            const double *trial = trial_.data() + part * size * size, mirror = part ? -1 : 1;
-            for (std::size_t k = 0; k < size; ++k)
-                for (std::size_t n = 0; n < size; ++n)
-                    inverse.row(part)[k * size + n] =
-                        (trial[k * size + n] + mirror * trial[n * size + k]) / 2;
-        }
+        each_vector([&](std::size_t k, Row<Complex> in) HWY_ATTR {
+            C count = C::zero();
+            for (std::size_t t = 0; t < kRun; ++t) {
+                const auto tips = [&](V slope) HWY_ATTR {
+                    const auto is_enough = hn::Gt(hn::Abs(slope), hn::Set(d, margins[t]));
+                    return hn::IfThenElseZero(is_enough, hn::CopySign(hn::Set(d, 1), slope));
+                };
+                C slope = C::zero();
+                slope.add_correlation(C::all((factors_ + 0)[t]), C::load(in + t));
+                count = count + C{tips(slope.re), tips(slope.im)};
+            }
+            (count * hn::LoadU(d, used_ + k)).store(gradient_ + k);
+        });
     }
 
-    Run<Complex> run_;
+    Run run_;
     const std::size_t order_;
-    const Row<Complex> stored_;
-    std::vector<double> trial_;
-    Buffer<Complex, kSize> taps_{};
-    Buffer<Complex, kMaxOrder> points_;
+    const Row<Complex> taps_;
+    const Row<Complex, const float> points_;
+    Buffer<Complex, kRun> wanted_, factors_;
+    Buffer<Complex, kSize> gradient_{};
     float used_[kSize];
 };
 

@@ -99,7 +99,7 @@ private:
             for (std::size_t v = 0; HasTail && v < vectors; ++v) left[v] = sample - tails(last[v]);
             for (std::size_t v = 0; v < vectors; ++v)
                 after[v] = hn::Set(d, kFar), next[v] = hn::Zero(du);
-            if (kept && order > 4) std::fill_n(kept, order * states, kFar);
+            if (kept && order * states > 64) std::fill_n(kept, order * states, kFar);
             for_each_digit(
                 sizes, model_.plausible(sizes, before), [&](std::size_t oldest) HWY_ATTR {
                     for (std::size_t v = 0; v < vectors; ++v) {

@@ -46,14 +46,30 @@ public:
         return row<Complex>(samples_ + k * kStride, planes * kStride);
     }
 
-    // out[k] = the sum over t of errors[t] conj(in[t + k]), for whole vectors of k
-    HWY_INLINE void correlate(Row<Complex> in, std::size_t count, Row<Complex> out)
+    // out[t] += the sum over k of taps[k] in[t + k]
+    static HWY_INLINE void filter(Row<Complex> taps, std::size_t count, Row<Complex> in,
+                                  Row<Complex> out)
+    {
+        constexpr std::size_t kAtOnce = std::min<std::size_t>(kRun / N, 4);
+        for (std::size_t t = 0; t < kRun; t += kAtOnce * N) {
+            C sums[kAtOnce];
+            for (std::size_t v = 0; v < kAtOnce; ++v) sums[v] = C::load(out + (t + v * N));
+            for (std::size_t k = 0; k < count; ++k)
+                for (std::size_t v = 0; v < kAtOnce; ++v)
+                    sums[v].add_product(C::all(taps[k]), C::load(in + (t + v * N + k)));
+            for (std::size_t v = 0; v < kAtOnce; ++v) sums[v].store(out + (t + v * N));
+        }
+    }
+
+    // out[k] = the sum over t of factors[t] conj(in[t + k]), for whole vectors of k
+    static HWY_INLINE void correlate(Row<Complex> factors, Row<Complex> in, std::size_t count,
+                                     Row<Complex> out)
     {
         for (std::size_t k = 0; k < count; k += N) {
             C sums[4] = {C::zero(), C::zero(), C::zero(), C::zero()};
             for (std::size_t t = 0; t < kRun; t += 4)
                 for (std::size_t v = 0; v < 4; ++v)
-                    sums[v].add_correlation(C::all((errors + 0)[t + v]), C::load(in + (t + v + k)));
+                    sums[v].add_correlation(C::all(factors[t + v]), C::load(in + (t + v + k)));
             (sums[0] + sums[1] + (sums[2] + sums[3])).store(out + k);
         }
     }

@@ -147,7 +147,7 @@ struct Trellis {
     template <class Sizes>
     HWY_INLINE std::uint64_t plausible(Sizes sizes, const V* costs) const
     {
-        if (sizes.bits <= 2) return (1u << (1u << sizes.bits)) - 1;
+        if (sizes.states << sizes.bits <= 64) return (1u << (1u << sizes.bits)) - 1;
         const std::size_t vectors = sizes.states / N, shift = sizes.bits * (memory - 1);
         V limit = costs[0];
         for (std::size_t v = 1; v < vectors; ++v) limit = hn::Min(limit, costs[v]);

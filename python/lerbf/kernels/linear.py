@@ -1,4 +1,7 @@
-"""The linear equalizer's loop, with its five sample-by-sample rules."""
+"""The linear equalizer's loop, with its five rules.
+
+Each rule's steps are gathered over a run, and taken at its end.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from lerbf.kernels import kernel
 from lerbf.kernels.front_end import RUN, advance, condition, join, split
-from lerbf.kernels.tracking import is_fit_to_learn, steer_by_errors
+from lerbf.kernels.tracking import is_fit_to_learn, power, steer_by_errors
 from lerbf.kernels.trellis import MAX_LLR
 
 RULES = ("lms", "rls", "lber", "amber", "difference")
@@ -48,73 +51,88 @@ def equalize_linear(
     parts, planes, _ = weights.shape
     rule, window = RULES[int(state["rule"])], int(state["window"])
     conditioned = np.empty((parts, planes, RUN + window - 1), np.float32)
-    centers, labels = join(points), np.arange(points.shape[1])
+    centers = join(points)
     for first in range(0, len(symbols), RUN):
+        out = slice(first, first + RUN)
         condition(front, bank, samples, origin, conditioned)
         windows = np.hstack(list(sliding_window_view(join(conditioned), window, 1)))
         windows[:, : int(state["unused"])] = 0
         taps, gain = join(weights[..., :window]).flatten(), float(state["gain"])
-        covariance = join(inverse).copy()
-        run, wanted = np.empty((2, RUN), taps.dtype)
-        for time, inputs in enumerate(windows):
-            run[time] = taps @ inputs / gain
-            distances = np.abs(run[time] - centers) ** 2
-            label = known[first + time] if len(known) else distances.argmin()
-            wanted[time] = centers[label]
-            if learn and rule in ("lms", "rls"):
-                error = wanted[time] - gain * run[time]
-                taps += error * _least_squares_direction(state, covariance, inputs)
-            elif learn:
-                rival = centers[np.where(labels == label, np.inf, distances).argmin()]
-                taps += _least_errors_step(state, run[time], wanted[time], rival, inputs)
-            for bit in range(llrs.shape[1]):
-                is_one = labels >> llrs.shape[1] - 1 - bit & 1 == 1
-                gap = (distances[~is_one].min() - distances[is_one].min()) * parts / 2
-                llrs[first + time, bit] = np.clip(gap / levels["noise"], -MAX_LLR, MAX_LLR)
-        symbols[first : first + RUN] = split(run * state["scale"], parts).T
-
+        run = windows @ taps / gain
+        symbols[out] = split(run * state["scale"], parts).T
+        distances = np.abs(run[:, None] - centers) ** 2
+        llrs[out] = _bit_llrs(distances * parts / (2 * levels["noise"]), llrs.shape[1])
+        labels = known[out] if len(known) else distances.argmin(1)
+        wanted = centers[labels]
         errors = run - wanted
         if is_fit_to_learn(levels, run, errors, 1):
-            shaped = taps.reshape(planes, window) / gain
-            gradient = (errors @ windows.conj()).reshape(shaped.shape)
-            steer_by_errors(front, levels, shaped, gradient, run, errors, learn)
+            gradient = (errors @ windows.conj()).reshape(planes, window)
+            steer_by_errors(
+                front, levels, taps.reshape(planes, window) / gain, gradient, run, errors, learn
+            )
             if learn:
                 state["gain"] = max(gain * (1 + np.vdot(wanted, errors).real / (16 * RUN)), 0.05)
-                if rule not in ("lms", "rls"):  # these rules leave the scale free
-                    taps, state["gain"] = taps / state["gain"], 1
-                weights[..., :window] = split(taps.reshape(shaped.shape), parts)
-                inverse[:] = [covariance.real, covariance.imag][:parts]
+                if rule == "lms":
+                    taps += _lms_step(float(state["step"]), windows, wanted - gain * run)
+                elif rule == "rls":
+                    _rls(float(state["step"]), inverse, taps, windows, wanted)
+                else:
+                    distances[np.arange(RUN), labels] = np.inf
+                    taps += _margin_step(state, windows, run, wanted, centers[distances.argmin(1)])
+                    taps, state["gain"] = (
+                        taps / state["gain"],
+                        1,
+                    )  # these rules leave the scale free
+                weights[..., :window] = split(taps.reshape(planes, window), parts)
         advance(front, RUN)
 
 
-def _least_squares_direction(
-    state: np.ndarray, inverse: np.ndarray, inputs: np.ndarray
-) -> np.ndarray:
-    step = float(state["step"])
-    if RULES[int(state["rule"])] == "lms":
-        # Capped, so that no step overshoots however loud the samples turn.
-        return min(step, 1 / (np.vdot(inputs, inputs).real + 1e-9)) * inputs.conj()
+def _bit_llrs(nats: np.ndarray, bits: int) -> np.ndarray:
+    is_one = np.arange(nats.shape[1])[:, None] >> np.arange(bits)[::-1] & 1 == 1
+    zero, one = (np.where(these, nats[..., None], np.inf).min(1) for these in (~is_one, is_one))
+    return (zero - one).clip(-MAX_LLR, MAX_LLR)
+
+
+def _lms_step(step: float, windows: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Damped by the curvature along it, so that no `step` diverges."""
+    gradient = errors @ windows.conj()
+    curvature = power(gradient) / (power(errors) + 1e-20)
+    return step / (1 + step * curvature) * gradient
+
+
+def _rls(
+    step: float, stored: np.ndarray, taps: np.ndarray, windows: np.ndarray, wanted: np.ndarray
+) -> None:
+    inverse = join(stored)
     # Forgetting pauses where the samples leave a direction unexcited, or the inverse would blow up.
     forgetting = 1 - step * (inverse.trace().real < 1e3)
-    direction = inverse @ inputs.conj()
-    weight = 1 / (forgetting + (inputs @ direction).real)
-    inverse[:] = (inverse - weight * np.outer(direction, direction.conj())) / forgetting
-    inverse[:] = (inverse + inverse.conj().T) / 2
-    return weight * direction
+    for inputs, symbol in zip(windows, wanted, strict=True):
+        direction = inverse @ inputs.conj()
+        weight = 1 / (forgetting + (inputs @ direction).real)
+        inverse = (inverse - weight * np.outer(direction, direction.conj())) / forgetting
+        taps += weight * (symbol - taps @ inputs) * direction
+    inverse = (inverse + inverse.conj().T) / 2
+    stored[:] = [inverse.real, inverse.imag][: len(stored)]
 
 
-def _least_errors_step(
-    state: np.ndarray, output: complex, wanted: complex, rival: complex, inputs: np.ndarray
+def _margin_step(
+    state: np.ndarray, windows: np.ndarray, run: np.ndarray, wanted: np.ndarray, rivals: np.ndarray
 ) -> np.ndarray:
-    """Raise the margin: how far the output lies on the wanted side of the boundary to its rival."""
+    """Raise the margins: how far outputs lie on the wanted side of the boundary to their rival."""
     rule, step, rho = RULES[int(state["rule"])], float(state["step"]), float(state["rho"])
-    normal = (wanted - rival) / abs(wanted - rival)
-    margin = ((output - (wanted + rival) / 2) * np.conj(normal)).real
-    slope = normal * inputs.conj()
+    normals = (wanted - rivals) / np.abs(wanted - rivals)
+    margins = ((run - (wanted + rivals) / 2) * normals.conj()).real
+    slopes = normals[:, None] * windows.conj()
     if rule == "lber":
-        return step * np.exp(-0.5 * (margin / rho) ** 2) / (np.sqrt(2 * np.pi) * rho) * slope
+        return (
+            step
+            / (np.sqrt(2 * np.pi) * rho)
+            * np.exp(-0.5 * np.minimum((margins / rho) ** 2, 80))
+            @ slopes
+        )
     if rule == "amber":
-        return step * (margin < rho) * slope
+        return step * (margins < rho) @ slopes
     # The difference in errors between moving each weight by +rho and by -rho.
-    slopes = split(slope, 1 + np.iscomplexobj(slope))
-    return join(step / (2 * rho) * np.sign(slopes) * (rho * np.abs(slopes) > abs(margin)))
+    slopes = split(slopes, 1 + np.iscomplexobj(slopes))
+    tips = rho * np.abs(slopes) > np.abs(margins)[:, None]
+    return step / (2 * rho) * join((np.sign(slopes) * tips).sum(1))

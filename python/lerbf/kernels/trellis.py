@@ -19,7 +19,7 @@ WORD_BITS = 32
 MIN_STATES, MAX_BRANCHES = 16, 4096
 MAX_FEEDBACK = 32
 MAX_LLR = 100.0
-HOPELESS = 20  # nats behind the best state, at which large constellations drop a symbol
+HOPELESS = 20  # nats behind the best state, at which large trellises drop a symbol
 BIAS, PRECISION = -2, -1  # the table's rows after the parts of each center's offset
 
 
@@ -57,7 +57,7 @@ class Trellis:
 
     def inherited(self, costs: np.ndarray) -> np.ndarray:
         """The cost of the state that each branch leaves."""
-        if self.order > 4:
+        if len(self.branches) > 64:
             by_oldest = costs.reshape(self.order, -1)
             is_plausible = by_oldest.min(1, keepdims=True) <= costs.min() + HOPELESS / self.nats
             costs = np.where(is_plausible, by_oldest, 1e30).ravel()

@@ -49,7 +49,7 @@ class Detector(Part):
         """The sample at which the next symbol arrives, if this detector follows the sender's clock.
 
         The receiver then keeps that within `MAX_LEAD`, give or take 2, by dropping or adding
-        output items at reviews, which must be at most 4,096 symbols apart.
+        output items at reviews, which must be close enough for that.
         """
         return None
 

@@ -14,8 +14,6 @@ from lerbf.receivers.constellation import Constellation
 from lerbf.receivers.detector import Detector
 from lerbf.receivers.front_end import FrontEnd
 
-REVIEW = 4096
-
 
 class TrackingDetector(Detector):
     """A subclass calls `_adopt` with each fit, and passes `front` and `levels` to its kernel."""
@@ -29,7 +27,7 @@ class TrackingDetector(Detector):
         raise NotImplementedError
 
     def symbols_to_review(self) -> int:
-        return REVIEW
+        return 4096 if abs(self.front.state["clock"]) > 1e-4 else 8192
 
     def arrival(self) -> float:
         return self.front.sample + self._center * self.front.sps

@@ -14,11 +14,11 @@ from lerbf.receivers.fading import extrapolate
 from lerbf.receivers.front_end import FrontEnd
 from lerbf.receivers.preamble import MAX_TAPS, Preamble
 from lerbf.receivers.samples import SampleBuffer
-from lerbf.receivers.tracking_detector import REVIEW, TrackingDetector
+from lerbf.receivers.tracking_detector import TrackingDetector
 from lerbf.receivers.trellis_model import design_trellis
 from lerbf.receivers.trellis_state import TrellisState
 
-_SHORTEST_FIT, _LONGEST_FIT = 256, 1 << 17  # symbols that one fit serves
+_SHORTEST_FIT, _LONGEST_FIT = 256, 1 << 18  # symbols that one fit serves
 _FIRST_REFIT = 1024  # and the most decisions that any refit rests on
 _SYMBOLS_A_TAP = 48  # a preamble with this many needs no early refit
 _TRACKABLE = 0.2  # relative change in the channel that is left to the kernel
@@ -56,7 +56,11 @@ class TrellisDetector(TrackingDetector):
 
     def symbols_to_review(self) -> int:
         # Reviews start close together, to catch a fading channel before it is lost.
-        return min(max(self._symbols, 2 * _SHORTEST_FIT), self._refit_at - self._symbols, REVIEW)
+        return min(
+            max(self._symbols, 2 * _SHORTEST_FIT),
+            self._refit_at - self._symbols,
+            super().symbols_to_review(),
+        )
 
     def review(self, samples: SampleBuffer, learn: bool) -> None:
         """Refit now and then, and at once when tracking alone has not kept up."""

@@ -16,6 +16,7 @@ from lerbf.receivers.preamble import lagged
 
 _CHEAP_BRANCHES, _USUAL_BRANCHES = 256, 1024
 _TAIL_SHARE = 0.03  # of the target's energy, that may be left to feedback alone
+_CLEAR = 130  # squared distance over noise at which an error is rarer than one in 1e8
 _REGULARIZATION = 0.03
 
 
@@ -57,7 +58,7 @@ def design_trellis(fit: ChannelFit, constellation: Constellation, is_network: bo
     points = np.zeros(1 << bits, unit.dtype)
     points[: len(unit)] = (unit - mean) / deviation
     curved = is_curved(fit)
-    design, memory = _choose_filter(fit, deviation, bits, curved, is_network)
+    design, memory = _choose_filter(fit, constellation, deviation, curved, is_network)
 
     branches = np.arange(len(points) << bits * memory)
     offsets = np.full(
@@ -81,13 +82,14 @@ def design_trellis(fit: ChannelFit, constellation: Constellation, is_network: bo
 
 
 def _choose_filter(
-    fit: ChannelFit, deviation: float, bits: int, curved: bool, is_network: bool
+    fit: ChannelFit, constellation: Constellation, deviation: float, curved: bool, is_network: bool
 ) -> tuple[Filter, int]:
     """The filter, and how many past symbols a state holds."""
 
     def memory_within(branches: int) -> int:
         return (branches.bit_length() - 1) // bits - 1
 
+    bits, spacing = constellation.bits_per_symbol, constellation.spacing / constellation.rms
     channel, colour = fit.taps * deviation, noise_colour(fit)
     length, planes = channel.shape
     least = -(-(MIN_STATES.bit_length() - 1) // bits)
@@ -104,5 +106,7 @@ def _choose_filter(
     longest = min(lead + min(length + 12, int(fit.center) + MAX_AFTER_CENTER), MAX_WINDOW)
     design = mmse_filter(channel, fit.noise, colour, lead, range(2, longest + 1), feedback)
     energy = (design.target * design.target.conj()).real.cumsum()
-    needed = int(np.argmax(energy >= (1 - _TAIL_SHARE) * energy[-1]))
+    # Little is gained from more states once they span most of the energy, or errors are rare.
+    enough = min((1 - _TAIL_SHARE) * energy[-1], _CLEAR * design.error / spacing**2)
+    needed = int(np.argmax(energy >= enough))
     return design, max(min(needed, memory_within(_USUAL_BRANCHES)), least)
