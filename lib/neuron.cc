@@ -30,8 +30,10 @@ struct Recurrent : Neuron<T> {
                 if constexpr (parts<T> == 2) fresh[2 * t + 1] = {-term.imag(), term.real()};
             }
             this->outputs[k] = this->activation(net, slope);
-            if (this->learns_from(k)) learn(this->targets[k] - this->outputs[k], slope);
-            else std::fill_n(last_gradient, this->job.memory.size(), 0);
+            if (this->learns_from(k))
+                learn(this->targets[k] - this->outputs[k], slope);
+            else
+                std::fill_n(last_gradient, this->job.memory.size(), 0);
         }
     }
 
@@ -39,19 +41,23 @@ struct Recurrent : Neuron<T> {
     {
         for (std::size_t lag = 0; lag < depth; ++lag) {
             const Wide<T> weight = this->weights[this->terms - depth + lag];
-            for (std::size_t i = 0; i < parameters; ++i) fresh[i] += weight * past[lag * parameters + i];
+            for (std::size_t i = 0; i < parameters; ++i)
+                fresh[i] += weight * past[lag * parameters + i];
         }
         std::copy_backward(past, past + (depth - 1) * parameters, past + depth * parameters);
         double energy = 0, agreement = 0;
         for (std::size_t i = 0; i < parameters; ++i) {
-            past[i] = join<T>(std::real(slope) * std::real(fresh[i]), std::imag(slope) * std::imag(fresh[i]));
+            past[i] = join<T>(std::real(slope) * std::real(fresh[i]),
+                              std::imag(slope) * std::imag(fresh[i]));
             const double gradient = inner(error, past[i]);
             energy += inner(past[i], past[i]);
             agreement += gradient * last_gradient[i];
             last_gradient[i] = gradient;
         }
-        const double rate = learning_rate(this->state, inner(error, error), energy / parts<T>, agreement);
-        for (std::size_t i = 0; i < parameters; ++i) floats(this->weights)[i] += rate * last_gradient[i];
+        const double rate =
+            learning_rate(this->state, inner(error, error), energy / parts<T>, agreement);
+        for (std::size_t i = 0; i < parameters; ++i)
+            floats(this->weights)[i] += rate * last_gradient[i];
     }
 
     void finish() {}
@@ -79,7 +85,8 @@ struct LeastSquares : Neuron<T> {
         if ((this->state.count + end - begin) % batch) return;
         for (std::size_t i = 0; i < size; ++i) {
             inverse[i * size + i] = std::real(inverse[i * size + i]);
-            for (std::size_t j = 0; j < i; ++j) inverse[i * size + j] = conjugate(inverse[j * size + i]);
+            for (std::size_t j = 0; j < i; ++j)
+                inverse[i * size + j] = conjugate(inverse[j * size + i]);
         }
     }
 
@@ -125,7 +132,8 @@ HWY_INLINE Event watch(State& state, T* targets, T* outputs)
     state.peak = std::max<double>(state.peak, sum(d, powers));
     if (!(error <= (state.learning ? 100 * state.peak : FLT_MAX))) return Event::diverged;
     if (!usable) return Event::none;
-    const double level = std::log(error * parts<T> / usable + 1e-30f), share = 1.0 / ++state.batches;
+    const double level = std::log(error * parts<T> / usable + 1e-30f),
+                 share = 1.0 / ++state.batches;
     const double spread = std::max(state.spread, 0.2);
     state.spread = spread + (std::min(std::abs(level - state.fast), 3 * spread) - spread) / 64;
     state.fast += (level - state.fast) * std::max(share, 1.0 / 4);
@@ -143,7 +151,8 @@ HWY_NOINLINE std::size_t drive(const Job<T>& job)
     State& state = neuron.state;
     state.event = Event::none;
     std::size_t column = job.column;
-    for (const std::size_t last = column + job.output.size(); column < last && state.event == Event::none;) {
+    for (const std::size_t last = column + job.output.size();
+         column < last && state.event == Event::none;) {
         const std::size_t end = std::min(last, column + batch - state.count % batch);
         neuron.run(column, end);
         state.count += end - column;
@@ -154,7 +163,8 @@ HWY_NOINLINE std::size_t drive(const Job<T>& job)
     neuron.finish();
     *job.state.data = state;
 
-    const float deviation = state.deviation, offset[] = {float(state.offset.real()), float(state.offset.imag())};
+    const float deviation = state.deviation,
+                offset[] = {float(state.offset.real()), float(state.offset.imag())};
     const float* HWY_RESTRICT const scaled = floats(neuron.outputs + job.column);
     float* HWY_RESTRICT const output = floats(job.output.data);
     for (std::size_t k = 0; k < column - job.column; ++k)
@@ -176,11 +186,13 @@ std::size_t adapt(const Job<T>& job)
         require(job.memory.size() == terms * parts<T>, "the memory must hold the weights");
         return terms <= 8 ? drive<Feedforward<T, 4>>(job) : drive<Feedforward<T, 16>>(job);
     case Recursion::recurrent:
-        require(depth >= 1 && depth <= terms && job.memory.size() == terms * parts<T> * (1 + depth * parts<T>),
+        require(depth >= 1 && depth <= terms &&
+                    job.memory.size() == terms * parts<T> * (1 + depth * parts<T>),
                 "the memory must hold a gradient and the sensitivities of each output fed back");
         return drive<Recurrent<T>>(job);
     case Recursion::least_squares:
-        require(job.memory.size() == terms * terms * parts<T>, "the memory must hold a square matrix");
+        require(job.memory.size() == terms * terms * parts<T>,
+                "the memory must hold a square matrix");
         return drive<LeastSquares<T>>(job);
     }
     throw std::invalid_argument("there is no such recursion");
@@ -212,8 +224,10 @@ std::size_t adapt_neuron(Span<T, 2> tape, Span<const std::int64_t> offsets, Span
             "the trajectory must have no rows, or one row of weights a sample");
     if (output.size() == 0) return 0;
     const Job<T> job{tape, offsets, weights, memory, state, column, output, trajectory};
-    if constexpr (parts<T> == 1) return HWY_DYNAMIC_DISPATCH(adapt_real)(job);
-    else return HWY_DYNAMIC_DISPATCH(adapt_complex)(job);
+    if constexpr (parts<T> == 1)
+        return HWY_DYNAMIC_DISPATCH(adapt_real)(job);
+    else
+        return HWY_DYNAMIC_DISPATCH(adapt_complex)(job);
 }
 
 template decltype(adapt_neuron<float>) adapt_neuron<float>;

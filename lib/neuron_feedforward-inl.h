@@ -50,7 +50,8 @@ struct Gathered : Neuron<T> {
             for (auto& row : sums)
                 for (V& vector : row) vector = hn::Zero(d);
             for (std::size_t t = 0; t < this->terms; ++t) {
-                const float *term = floats(this->term(t, first)) + i, *weight = floats(this->weights + t);
+                const float *term = floats(this->term(t, first)) + i,
+                            *weight = floats(this->weights + t);
                 for (std::size_t j = 0; j < unroll; ++j) {
                     const V x = hn::LoadU(d, term + j * lanes);
                     for (std::size_t p = 0; p < parts<T>; ++p)
@@ -96,8 +97,10 @@ struct Gathered : Neuron<T> {
             for (V& vector : sums) vector = hn::Zero(d);
             for (std::size_t i = 0; i < width; i += lanes)
                 for (std::size_t p = 0; p < parts<T>; ++p)
-                    sums[p] = hn::MulAdd(hn::Load(d, pulls[p] + i), hn::LoadU(d, term + i), sums[p]);
-            for (std::size_t p = 0; p < parts<T>; ++p) floats(this->weights + t)[p] += sum(d, sums[p]);
+                    sums[p] =
+                        hn::MulAdd(hn::Load(d, pulls[p] + i), hn::LoadU(d, term + i), sums[p]);
+            for (std::size_t p = 0; p < parts<T>; ++p)
+                floats(this->weights + t)[p] += sum(d, sums[p]);
         }
     }
 
@@ -151,7 +154,8 @@ struct Feedforward : Neuron<T> {
             const T pull = rate * gradient;
             const auto [stale, overlap, norm] = sweep(rows + (k - begin) * stride, pull);
             T slope;
-            const T output = this->outputs[k] = activation(stale + gradient * (rate * overlap), slope);
+            const T output = this->outputs[k] =
+                activation(stale + gradient * (rate * overlap), slope);
             for (std::size_t t = 0; this->tracing && t < this->terms; ++t)
                 this->job.trajectory.row(k - this->job.column)[t] = read(lagging, t);
             if (!this->learns_from(k)) {
@@ -160,8 +164,9 @@ struct Feedforward : Neuron<T> {
             }
             const T error = this->targets[k] - output, along_last = gradient * overlap;
             gradient = times_each_part(error, slope);
-            rate = learning_rate(state, inner(error, error), inner(slope, slope) * (norm / parts<T>),
-                                 inner(gradient, along_last));
+            rate =
+                learning_rate(state, inner(error, error), inner(slope, slope) * (norm / parts<T>),
+                              inner(gradient, along_last));
         }
         state.last_gradient = gradient;
         state.last_rate = rate;
@@ -200,8 +205,8 @@ struct Feedforward : Neuron<T> {
             }
             hn::StoreU(moved, d, lagging + t);
         } while ((t += lanes) < padded);
-        return {join<T>(sum(d, stale), sum(d, stale_i)), join<T>(sum(d, overlap), sum(d, overlap_i)),
-                sum(d, norm)};
+        return {join<T>(sum(d, stale), sum(d, stale_i)),
+                join<T>(sum(d, overlap), sum(d, overlap_i)), sum(d, norm)};
     }
 
     void finish()

@@ -35,23 +35,29 @@ HWY_INLINE float* floats(T* samples)
 template <class T, class Real>
 HWY_INLINE auto join(Real real, [[maybe_unused]] Real imag)
 {
-    if constexpr (parts<T> == 1) return real;
-    else return std::complex<Real>(real, imag);
+    if constexpr (parts<T> == 1)
+        return real;
+    else
+        return std::complex<Real>(real, imag);
 }
 
 template <class Number>
 HWY_INLINE Number conjugate(Number value)
 {
-    if constexpr (std::is_floating_point_v<Number>) return value;
-    else return std::conj(value);
+    if constexpr (std::is_floating_point_v<Number>)
+        return value;
+    else
+        return std::conj(value);
 }
 
 // The real part of a conj(b).
 template <class Number>
 HWY_INLINE auto inner(Number a, Number b)
 {
-    if constexpr (std::is_floating_point_v<Number>) return a * b;
-    else return a.real() * b.real() + a.imag() * b.imag();
+    if constexpr (std::is_floating_point_v<Number>)
+        return a * b;
+    else
+        return a.real() * b.real() + a.imag() * b.imag();
 }
 
 template <class T>

@@ -45,8 +45,7 @@ HWY_INLINE Wide<T> dot(const T* a, const T* b, std::size_t count)
             };
             const auto x = load(a), y = load(b);
             straight[j] = hn::MulAdd(x, y, straight[j]);
-            if constexpr (parts<T> == 2)
-                crossed[j] = hn::MulAdd(x, hn::Reverse2(d, y), crossed[j]);
+            if constexpr (parts<T> == 2) crossed[j] = hn::MulAdd(x, hn::Reverse2(d, y), crossed[j]);
         }
     const auto cross = crossed[0] + crossed[1] + crossed[2] + crossed[3];
     total = join<T>(sum(d, straight[0] + straight[1] + straight[2] + straight[3]),
@@ -63,16 +62,16 @@ void correlate(Span<const T, 2> tape, Span<const std::int64_t> offsets, std::siz
                std::size_t end, Span<Wide<T>, 2> gram)
 {
     const std::size_t size = offsets.size();
-    const auto term = [&](std::size_t t, std::size_t column) HWY_ATTR {
-        return tape.data + (offsets[t] + std::int64_t(column));
-    };
+    const auto term = [&](std::size_t t, std::size_t column)
+                          HWY_ATTR { return tape.data + (offsets[t] + std::int64_t(column)); };
     const auto product = [&](std::size_t i, std::size_t j, std::size_t column) HWY_ATTR {
         return conjugate(Wide<T>(*term(i, column))) * Wide<T>(*term(j, column));
     };
     const auto is_delayed = [&](std::size_t t) { return t && offsets[t] == offsets[t - 1] - 1; };
     std::fill_n(gram.data, gram.size(), 0);
     for (std::size_t stop; begin < end; begin = stop + 1) {
-        for (stop = begin; stop < end && !std::isnan(std::real(tape.row(target_row)[stop]));) ++stop;
+        for (stop = begin; stop < end && !std::isnan(std::real(tape.row(target_row)[stop]));)
+            ++stop;
         for (std::size_t distance = 0; distance < size && stop > begin; ++distance) {
             Wide<T> value = 0;
             for (std::size_t i = 0, j = distance; j < size; ++i, ++j) {
@@ -126,8 +125,10 @@ void correlate_terms(Span<const T, 2> tape, Span<const std::int64_t> offsets, st
     require_on_tape(tape, offsets, begin, end);
     require(gram.shape[0] == offsets.size() && gram.shape[1] == offsets.size(),
             "the matrix needs a row and a column for each term");
-    if constexpr (parts<T> == 1) HWY_DYNAMIC_DISPATCH(correlate_real)(tape, offsets, begin, end, gram);
-    else HWY_DYNAMIC_DISPATCH(correlate_complex)(tape, offsets, begin, end, gram);
+    if constexpr (parts<T> == 1)
+        HWY_DYNAMIC_DISPATCH(correlate_real)(tape, offsets, begin, end, gram);
+    else
+        HWY_DYNAMIC_DISPATCH(correlate_complex)(tape, offsets, begin, end, gram);
 }
 
 template decltype(standardize<float>) standardize<float>;
