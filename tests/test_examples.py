@@ -95,7 +95,7 @@ def test_the_qpsk_link_ranks_its_equalizers_after_its_sliders_move(bench):
 
 def test_the_cdma_link_hears_its_third_user(bench):
     results = bench.window("cdma", bits=150_000)
-    assert 0 < results["joint_errors"]["ber"] < 3e-3 and results["rbf_errors"]["ber"] < 0.04
+    assert 0 < results["joint_errors"]["ber"] < results["rbf_errors"]["ber"] < 4e-3
 
 
 def test_only_the_predictor_with_products_follows_the_henon_map(bench):

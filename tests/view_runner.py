@@ -23,6 +23,7 @@ graph, preamble = gr.top_block(), lerbf.random_preamble("qpsk", 256)
 source = lerbf.burst_source_c("qpsk", preamble, symbol_output=False)
 channel, view = lerbf.channel_cc([2], 20), lerbf.boundary_sink_c(update_time=0.05)
 equalizer = lerbf.rbf_equalizer_cc("qpsk", preamble, "train", num_taps=1, num_feedback=0)
+equalizer.freeze()  # so that the picture does not depend on when it is taken
 graph.connect(source, channel, equalizer, blocks.null_sink(8))
 graph.connect(channel, view)
 graph.msg_connect(equalizer, "status", view, "status")
