@@ -112,10 +112,10 @@ def run(options: argparse.Namespace) -> None:
             print(f"The same command will resume from {journal}", file=sys.stderr)
         raise
     table = _table(sweep.results, f"{options.snr_kind}_db")
-    output.print_table({title: table[title] for title in list(table)[:7]})
     output.save_csv(options.output, table)
     output.save_figure(plot, _plot(sweep.results, _AXES[options.snr_kind], _title(options)))
     journal.unlink(missing_ok=True)
+    output.print_table({title: table[title] for title in list(table)[:7]})
     print(f"Wrote {options.output} and {plot}")
 
 

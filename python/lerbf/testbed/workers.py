@@ -50,7 +50,9 @@ def cluster_workers(scheduler: str) -> Iterator[Workers]:
     except ImportError:
         raise ImportError("a scheduler needs Dask: pip install 'dask[distributed]'") from None
 
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its failures are raised too
+    logging.getLogger("distributed.client").setLevel(
+        logging.CRITICAL
+    )  # its failures are raised too
     try:
         client = Client(scheduler, timeout=PATIENCE, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -63,8 +65,8 @@ def cluster_workers(scheduler: str) -> Iterator[Workers]:
             raise ConnectionError(f"the scheduler {scheduler} has no workers") from None
         try:
             yield Workers(client.get_executor(pure=False), sum(client.nthreads().values()))
-        except (CancelledError, KilledWorker) as error:
-            raise ConnectionError(f"lost the cluster at {scheduler}: {error!r}") from None
+        except (CancelledError, KilledWorker):
+            raise ConnectionError(f"lost the cluster at {scheduler}") from None
 
 
 def _obey_parent() -> None:
