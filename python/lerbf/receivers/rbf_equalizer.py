@@ -12,8 +12,9 @@ from lerbf.receivers.detector import Detector
 from lerbf.receivers.equalizer import Equalizer
 from lerbf.receivers.front_end import FrontEnd
 from lerbf.receivers.network.detector import WindowDetector
-from lerbf.receivers.network.equalizer import WindowEqualizer, WindowSizes, find_interferer
+from lerbf.receivers.network.equalizer import WindowEqualizer, find_interferer
 from lerbf.receivers.network.options import NetworkOptions
+from lerbf.receivers.network.sizes import WindowSizes
 from lerbf.receivers.samples import SampleBuffer
 from lerbf.receivers.trellis_detector import TrellisDetector
 

@@ -12,6 +12,7 @@ from lerbf.receivers.cdma.preambles import Preambles
 from lerbf.receivers.cdma.user_window import UserWindow, acquire_user
 from lerbf.receivers.constellation import Constellation
 from lerbf.receivers.detector import Detector, NoPreamble
+from lerbf.receivers.known_channel import squared_distances
 from lerbf.receivers.network.detector import PAGE, WindowDetector
 from lerbf.receivers.network.mixture import fit_windows
 from lerbf.receivers.network.model import WindowModel, real_columns
@@ -82,7 +83,9 @@ class SingleUserDetector(WindowDetector):
         guard = model.linear_receiver((model.interference() + self._first_interference) / 2)
         self.guard = np.ascontiguousarray(guard, np.float32)
         usual = float(self.network.anchors[:, WIDTH].max())
-        self.progress["reach"] = usual + max(2 + usual / 2, self._defaults["rho"])
+        centers, labels = self.network.nodes[:, :WIDTH].astype(float), self.network.labels
+        gap = squared_distances(centers, centers)[labels[:, None] != labels].min()
+        self.progress["reach"] = usual + max(2 + usual / 2, gap / 8)  # as far as the boundary
 
     def _refit(self) -> WindowModel:
         return self._fit(self.page)

@@ -9,7 +9,7 @@ import numpy as np
 
 from lerbf.kernels.window import LEAD, PROGRESS, Window, detect_windows
 from lerbf.receivers.constellation import Constellation
-from lerbf.receivers.detector import Detector, NoPreamble
+from lerbf.receivers.detector import RUN, Detector, NoPreamble
 from lerbf.receivers.front_end import FrontEnd
 from lerbf.receivers.network.fitted import DEFAULT_CENTERS, network_for
 from lerbf.receivers.network.loops import connect_loops
@@ -25,7 +25,7 @@ _RUNS = {"fitted": 128, "paper": 32}  # symbols to an update
 _PLAIN_CAUTION = 1 / 16  # at its full step, a plain network learns its own errors
 _REVIEW_WORK = 1 << 20  # products between reviews, to make their cost small
 _LONGEST_REVIEW, _LONGEST_CLOCKED_REVIEW = 32 * PAGE, 4 * PAGE
-_LOST = 0.15  # the estimated error rate from which decisions teach nothing
+_LOST = 0.1  # the estimated error rate from which decisions teach nothing
 
 
 class WindowDetector(Detector):
@@ -92,7 +92,8 @@ class WindowDetector(Detector):
         rule, decided = self.network.rule, self.page[-self.shape.parts :, -128:]
         learned = int(self.progress["learned"])
         self.error_rate = float(self.progress["doubt"]) / self._interval
-        self._is_varied = bool((decided != decided[:, -1:]).any())
+        latest = samples.values(self.front.sample - RUN * self.front.sps, self.front.sample)
+        self._is_varied = bool((decided != decided[:, -1:]).any() and (latest != latest[0]).any())
         closeness, usual = float(rule["closeness"]) / max(learned, 1), self._usual_closeness
         self.progress["doubt"] = rule["closeness"] = self.progress["learned"] = 0
         self._interval = min(2 * self._interval, self._longest_interval())

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lerbf import checks
-from lerbf.kernels.network import LEAST_AGILITY, WEIGHT, WIDTH, run_network
+from lerbf.kernels.network import LEAST_AGILITY, WEIGHT, WIDTH, margins, run_network
 from lerbf.receivers.constellation import Constellation
 from lerbf.receivers.known_channel import squared_distances
 from lerbf.receivers.network.mixture import fit_windows
@@ -17,10 +17,11 @@ from lerbf.receivers.network.rbf import MAX_CENTERS, RbfNetwork
 
 DEFAULT_CENTERS = 256
 _STEP, _CROWDED = 0.02, 0.05
-_LEAST_RHO = 2.5  # nats
-_SIMULATED, _HARD = 8192, 1536
+_RHO_RANGE = (2.5, 12.0)  # nats; the kernel cannot tell margins beyond 60 apart
+_SIMULATED = 8192
 _REFINING_STEPS = np.geomspace(4, 1, 12).reshape(2, -1)  # in tracking steps
-_GOOD_ENOUGH = 1e-3
+_GOOD_ENOUGH = 1e-3  # an error rate
+_TEMPERS, _COUNTABLE = np.geomspace(0.3, 1.2, 13), 8
 
 
 def fitted_start(
@@ -74,7 +75,7 @@ def _build(
     gaps = squared_distances(states.centers, states.centers)
     clearances = np.where(states.labels[:, None] != states.labels, gaps, np.inf).min(1)
     states, weights = _merge_pairs(states, gaps, clearances, len(gaps) - (num_centers or len(gaps)))
-    rho = max(clearances.min() / 8, _LEAST_RHO)  # a quarter of the least margin without noise
+    rho = np.clip(clearances.min() / 8, *_RHO_RANGE)  # a quarter of the least noiseless margin
     # The more windows lie within rho of the boundary, the smaller each one's step must be.
     spreads = rho**2 + clearances
     closeness = np.mean(rho / np.sqrt(spreads) * np.exp(-(clearances**2) / (8 * spreads)))
@@ -126,12 +127,12 @@ def _refine(network: RbfNetwork, step: float, windows: np.ndarray, labels: np.nd
         # Only windows near the boundary teach anything.
         rule["run"] = 0
         run_network(network.arrays, rows, labels, scores)
-        wide = scores.astype(float)
-        doubts = 1 - wide[np.arange(len(rows)), labels] / (wide @ np.ones(len(network.ends)))
-        hard = np.sort(np.argpartition(-doubts, _HARD)[:_HARD])
-        lesson, rule["run"] = (rows[hard], labels[hard], scores[:_HARD]), 64
+        near = margins(rule, scores, labels)[0] < 3 * rule["rho"]
+        lesson, rule["run"] = (rows[near], labels[near], scores[near]), 64
         for rule["step"] in steps:
             run_network(network.arrays, *lesson)
+    _temper(network, *lesson)
+    network.sums[:] = rule["pending"] = 0
     rule["tracking"], rule["step"], rule["run"] = 1, 0, len(rows) + 1
     run_network(network.arrays, rows, labels, scores)
     moments = network.sums.sum(2)
@@ -140,3 +141,15 @@ def _refine(network: RbfNetwork, step: float, windows: np.ndarray, labels: np.nd
     rule["agility"] = 2 * LEAST_AGILITY  # there is no error of the fit that tracking could undo
     network.sums[:] = rule["pending"] = rule["seen"] = rule["closeness"] = 0
     return float(np.mean(scores.argmax(1) != labels))
+
+
+def _temper(network: RbfNetwork, rows: np.ndarray, labels: np.ndarray, scores: np.ndarray) -> None:
+    """LER widens all margins. Scale them back, until they foretell the errors that are made."""
+    network.rule["run"] = 0
+    run_network(network.arrays, rows, labels, scores)
+    margin = margins(network.rule, scores, labels)[0]
+    if (errors := np.count_nonzero(margin < 0)) >= _COUNTABLE:
+        foretold = (1 - np.tanh(np.outer(_TEMPERS, np.abs(margin)) / 2)).sum(1) / 2
+        temper = _TEMPERS[np.abs(foretold - errors).argmin()]
+        network.nodes[:, WIDTH] /= temper
+        network.nodes[:, WEIGHT] **= temper

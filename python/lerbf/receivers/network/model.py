@@ -15,6 +15,24 @@ _FAINT = 0.3  # noise deviations: a direction with less signal than this is drop
 _FULL_DIMENSIONS = 12  # up to here a window is kept whole, so the centers can follow any drift
 
 
+class Curve(NamedTuple):
+    """What a curved channel adds to each sample of a window, by the symbols that reach it."""
+
+    table: np.ndarray  # an axis for each tap, and the last for the parts
+    symbols: np.ndarray  # (samples, taps): their indices in the model, or -1 if fed back
+
+    def given(self, picks: dict[int, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """For these points of some symbols: each real's mean, and the variance that is left."""
+        means, variances = [], []
+        for symbols in self.symbols:
+            unknown = tuple(tap for tap, symbol in enumerate(symbols) if symbol not in picks)
+            known = tuple(picks[symbol] for symbol in symbols if symbol in picks)
+            mean = self.table.mean(unknown)[known]
+            means.append(np.broadcast_to(mean, (len(picks[0]), mean.shape[-1])))
+            variances.append(self.table.var(unknown).reshape(-1, mean.shape[-1]).mean(0))
+        return np.hstack(means), np.hstack(variances)
+
+
 @dataclass
 class WindowModel:
     """window = offset + sum over i of symbol[i] @ columns[i] + fed back @ feedback + noise.
@@ -29,6 +47,7 @@ class WindowModel:
     feedback: np.ndarray  # (reals fed back, W)
     covariance: np.ndarray  # (W, W), of the noise
     is_oversampled: bool = False
+    curve: Curve | None = None
 
     def interference(self) -> np.ndarray:
         """The covariance of all but the wanted symbol."""
@@ -59,15 +78,23 @@ class WindowModel:
     def draw(self, count: int, projection: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Simulate projected windows, with the index of the wanted symbol in each."""
         rng, linear = np.random.default_rng(0), projection[:, : len(self.offset)]
-        spread = np.linalg.cholesky(
-            linear @ self.covariance @ linear.T + 1e-9 * np.eye(len(linear))
-        )
+        picks = [rng.integers(len(alphabet), size=count) for alphabet in self.alphabets]
+        bends, covariance = self.bend(dict(enumerate(picks)), self.covariance)
+        spread = np.linalg.cholesky(linear @ covariance @ linear.T + 1e-9 * np.eye(len(linear)))
         windows = rng.standard_normal((count, len(linear))) @ spread.T
-        windows += linear @ self.offset + projection[:, -1]
-        for columns, alphabet in zip(self.columns[::-1], self.alphabets[::-1], strict=True):
-            picks = rng.integers(len(alphabet), size=count)
-            windows += (alphabet @ columns @ linear.T).take(picks, 0)
-        return windows, picks
+        windows += (self.offset + bends) @ linear.T + projection[:, -1]
+        for columns, alphabet, picked in zip(self.columns, self.alphabets, picks, strict=True):
+            windows += (alphabet @ columns @ linear.T).take(picked, 0)
+        return windows, picks[0]
+
+    def bend(
+        self, picks: dict[int, np.ndarray], noise: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What any curve adds for these points of some symbols, and `noise` with the rest of it."""
+        if self.curve is None:
+            return np.zeros(len(noise)), noise
+        means, variances = self.curve.given(picks)
+        return means, noise + np.diag(variances)
 
 
 class States(NamedTuple):
@@ -105,15 +132,16 @@ def place_states(model: WindowModel, enough: int, most: int, second_best: bool =
         sizes[chosen[-1]] = most
         chosen = _choose_symbols(factors, noise, sizes, enough, most)
 
+    picks = np.indices([len(alphabets[i]) for i in chosen]).reshape(len(chosen), -1)
+    bends, noise = model.bend(dict(zip(chosen, picks, strict=True)), noise)
     ignored = np.delete(factors, chosen, 0).reshape(-1, size)
     linear = np.linalg.inv(np.linalg.cholesky(noise + ignored.T @ ignored))
     if size > _FULL_DIMENSIONS:
         kept = _with_motions(factors[chosen], model.is_oversampled)
         _, strengths, basis = np.linalg.svd(kept @ linear.T, full_matrices=False)
         linear = basis[strengths >= min(_FAINT, strengths[0] / 4)] @ linear
-    picks = np.indices([len(alphabets[i]) for i in chosen]).reshape(len(chosen), -1)
     symbols = np.hstack([alphabets[i][row] for i, row in zip(chosen, picks, strict=True)])
-    centers = symbols @ model.columns[chosen].reshape(-1, size) @ linear.T
+    centers = (symbols @ model.columns[chosen].reshape(-1, size) + bends) @ linear.T
     return States(linear @ model.centering(), centers, picks[0], symbols)
 
 
