@@ -216,3 +216,24 @@ def test_a_payload_of_one_repeated_symbol_does_no_harm():
 def test_a_bad_argument_is_named(kind, arguments, message):
     with pytest.raises(ValueError, match=message):
         kind(**{"constellation": "qpsk", "training_sequence": PREAMBLE, **arguments})
+
+
+@pytest.mark.parametrize("kind", EQUALIZERS)
+def test_nothing_changes_where_the_counters_pass_32_bits(kind):
+    sent, samples = radio("qpsk", 2, 14, 3000, ppm=100, carrier=1e-3)
+    fresh, aged = (kind("qpsk", sent[:128], 2, dtype=complex) for _ in range(2))
+    age = 2**32 - 1000
+    aged._item += age
+    aged._samples.end += 2 * age
+    aged._samples.origin += 2 * age
+    expected, got = fresh.process(samples, [0]), aged.process(samples, [0])
+    np.testing.assert_array_equal(got.symbols, expected.symbols)
+    assert got.statuses[0]["item"] == expected.statuses[0]["item"] + age
+
+
+@pytest.mark.parametrize("kind", EQUALIZERS)
+@pytest.mark.parametrize("name", ["bpsk", "qpsk", "16qam"])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_link_with_no_noise_at_all(kind, name, seed):
+    sent = np.random.default_rng(seed).choice(named_points(name), 2000)
+    assert not errors(name, kind(name, sent[:128]).receive(sent), sent).any()

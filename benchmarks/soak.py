@@ -1,0 +1,150 @@
+"""Each receiver and predictor over a billion samples of fades and damage: soak.py [SAMPLES [NAME]]
+
+The scene repeats, so the last pass must score as the second did, in the same memory. Receivers
+meet it once as bursts and once as a stream with a single preamble.
+"""
+
+import resource
+import sys
+import time
+from functools import partial
+
+import numpy as np
+
+import lerbf
+from lerbf.testbed.cdma_transmitter import CdmaTransmitter
+
+PERIOD, BURST, TRAINING, CHUNK = 1 << 20, 1 << 15, 256, 1 << 16
+
+
+def fade(count, cycles):
+    return 1 + 0.4 * np.sin(2 * np.pi * cycles * np.arange(count) / count)
+
+
+def damaged(samples):
+    samples = samples.astype(np.complex64 if np.iscomplexobj(samples) else np.float32)
+    for share, count, value in (
+        (0.21, 1, np.nan),
+        (0.42, 3, np.inf),
+        (0.63, 1, 1e6),
+        (0.84, 200, 1e-41),
+    ):
+        samples[int(share * len(samples)) :][:count] = value
+    return samples
+
+
+def symbols(rng, name, users=()):
+    sent = rng.choice(lerbf.named_points(name), (PERIOD // BURST, BURST, *users))
+    sent[:, :TRAINING] = sent[0, :TRAINING]
+    return sent.reshape(PERIOD, *users)
+
+
+def received(rng, signal, paths, deviation):
+    """Through fading paths that wrap around, so that the scene joins up with itself."""
+    signal = sum(
+        gain * fade(len(signal), 3 + k) * np.roll(signal, k) for k, gain in enumerate(paths) if gain
+    )
+    noise = rng.normal(0, deviation, (len(signal), 2)) @ [1, 1j]
+    return damaged(signal + (noise if np.iscomplexobj(signal) else noise.real))
+
+
+def equalizer_scene(equalizer_type, name, sps, deviation, **options):
+    rng = np.random.default_rng(0)
+    sent = symbols(rng, name)
+    paths = np.kron([0.9, 0.35j if name == "qpsk" else 0.35], np.eye(1, sps)[0])
+    samples = received(rng, np.repeat(sent, sps), paths, deviation)
+    return equalizer_type(name, sent[:TRAINING], sps, **options), sent, samples
+
+
+def cdma_scene(wanted):
+    rng = np.random.default_rng(0)
+    sent, codes = symbols(rng, "bpsk", (3,)), lerbf.walsh_codes(8)[[1, 3, 6]]
+    samples = received(rng, CdmaTransmitter(codes).process(sent), [0.8, 0.4], 0.2)
+    sent = sent[:, wanted]
+    return lerbf.CdmaDetector("bpsk", sent[:TRAINING].T, 8), sent, samples
+
+
+def receiver_passes(scene, has_bursts):
+    """Yields each pass's length and, on request, its error rate."""
+    receiver, sent, samples = scene()
+    nearest, is_payload = receiver.constellation.nearest, np.arange(PERIOD) % BURST >= TRAINING
+    output, starts = np.empty(sent.shape, samples.dtype), [0]
+
+    def error_rate():
+        wrong = nearest(np.roll(output, -receiver.latency, 0)) != nearest(sent)
+        return f"{wrong[is_payload].mean():.2e}"
+
+    while True:
+        for first in range(0, PERIOD, BURST):
+            chunk = samples[first * receiver.sps :][: BURST * receiver.sps]
+            output[first : first + BURST] = receiver.process(chunk, starts).symbols
+            starts = [0] * has_bursts
+        yield len(samples), error_rate
+
+
+def predictor_passes(make, is_filter):
+    signal = lerbf.SignalSource("ar4").generate(PERIOD) * fade(PERIOD, 3)
+    wanted = np.convolve(signal, [0.5, -0.3])[:-1] + np.random.default_rng(0).normal(0, 0.1, PERIOD)
+    inputs = [damaged(signal), wanted] if is_filter else [damaged(signal)]
+    neuron, output, last = make(), np.empty(PERIOD), slice(-PERIOD // 8, None)
+
+    def gain():
+        return (
+            f"{lerbf.prediction_gain((wanted if is_filter else signal)[last], output[last]):.2f} dB"
+        )
+
+    while True:
+        for first in range(0, PERIOD, CHUNK):
+            output[first : first + CHUNK] = neuron.process(
+                *(x[first : first + CHUNK] for x in inputs)
+            )
+        yield PERIOD, gain
+
+
+def runs():
+    scenes = {
+        "sequence, 2 sps": partial(equalizer_scene, lerbf.SequenceEqualizer, "qpsk", 2, 0.25),
+        "rbf": partial(equalizer_scene, lerbf.RbfEqualizer, "qpsk", 1, 0.17),
+        "rbf, 6 centers": partial(
+            equalizer_scene,
+            lerbf.RbfEqualizer,
+            "bpsk",
+            1,
+            0.2,
+            num_taps=2,
+            delay=0,
+            num_feedback=0,
+            num_centers=6,
+        ),
+        "linear": partial(equalizer_scene, lerbf.LinearEqualizer, "bpsk", 2, 0.25),
+        "cdma, one user": partial(cdma_scene, 2),
+        "cdma, all users": partial(cdma_scene, slice(None)),
+    }
+    for name, scene in scenes.items():
+        yield f"{name}, bursts", receiver_passes(scene, True)
+        yield f"{name}, stream", receiver_passes(scene, False)
+    yield "predictor", predictor_passes(partial(lerbf.NgdPredictor, 16), False)
+    yield "filter", predictor_passes(partial(lerbf.NgdFilter, 16), True)
+
+
+def megabytes():
+    with open("/proc/self/statm") as pages:
+        return int(pages.read().split()[1]) * resource.getpagesize() / 1e6
+
+
+def main(total="1e9", match=""):
+    for name, passes in runs():
+        if match not in name:
+            continue
+        next(passes)
+        size, score = next(passes)
+        first, memory, began = score(), megabytes(), time.process_time()
+        for _ in range(int(float(total)) // size):
+            next(passes)
+        rate = float(total) / (time.process_time() - began) / 1e6
+        growth = megabytes() - memory
+        print(f"{name:26} {first} -> {score()}, memory {growth:+.1f} MB, {rate:.0f} MS/s")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
