@@ -14,7 +14,6 @@ import pmt
 from gnuradio import blocks, gr
 
 import lerbf
-from lerbf.testbed.cdma_transmitter import CdmaTransmitter
 from timing import TAG
 
 ROUNDS = 100
@@ -37,7 +36,10 @@ def subjects():
     for kind in ("rbf", "sequence", "linear"):
         yield getattr(lerbf, f"{kind}_equalizer_cc")("qpsk", preamble, TAG), samples
     yield lerbf.rbf_equalizer_cc("qpsk", preamble, TAG, num_centers=16), samples
-    yield lerbf.cdma_detector_cc("qpsk", preamble, TAG, 4), CdmaTransmitter(codes).process(samples)
+    yield (
+        lerbf.cdma_detector_cc("qpsk", preamble, TAG, 4),
+        lerbf.CdmaTransmitter(codes).process(samples),
+    )
     yield lerbf.ngd_predictor_cc(8), samples
 
 

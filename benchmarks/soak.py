@@ -12,7 +12,6 @@ from functools import partial
 import numpy as np
 
 import lerbf
-from lerbf.testbed.cdma_transmitter import CdmaTransmitter
 
 PERIOD, BURST, TRAINING, CHUNK = 1 << 20, 1 << 15, 256, 1 << 16
 
@@ -59,7 +58,7 @@ def equalizer_scene(equalizer_type, name, sps, deviation, **options):
 def cdma_scene(wanted):
     rng = np.random.default_rng(0)
     sent, codes = symbols(rng, "bpsk", (3,)), lerbf.walsh_codes(8)[[1, 3, 6]]
-    samples = received(rng, CdmaTransmitter(codes).process(sent), [0.8, 0.4], 0.2)
+    samples = received(rng, lerbf.CdmaTransmitter(codes).process(sent), [0.8, 0.4], 0.2)
     sent = sent[:, wanted]
     return lerbf.CdmaDetector("bpsk", sent[:TRAINING].T, 8), sent, samples
 

@@ -110,6 +110,20 @@ def test_three_fading_paths_are_followed(kind):
     assert errors("qpsk", kind("qpsk", sent[:128]).receive(received), sent).mean() < 1e-3
 
 
+def test_ler_learns_noise_that_grows_with_the_level():
+    rng = np.random.default_rng(0)
+    sent = rng.choice([-1.0, 1.0], 200_000)
+    clean = np.convolve(sent, [0.9, 0.4])
+    received = clean + 0.3 * (1 + 0.6 * clean) * rng.normal(size=len(clean))
+    refined, fitted = (
+        errors(
+            "bpsk", RbfEqualizer("bpsk", sent[:256], step=step).receive(received), sent, 256
+        ).sum()
+        for step in (None, 0)
+    )
+    assert refined < 0.92 * fitted
+
+
 @pytest.mark.parametrize("rule", RULES)
 def test_each_linear_rule_follows_a_drifting_channel(rule):
     rng = np.random.default_rng(2)

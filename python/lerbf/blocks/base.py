@@ -35,7 +35,12 @@ class Block(gr.sync_block):
     """
 
     def __init__(
-        self, inputs: Sequence[Any], outputs: Sequence[Any], *, decimation: int = 1
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        *,
+        decimation: int = 1,
+        buffer_bytes: int = BUFFER_BYTES,
     ) -> None:
         super().__init__(type(self).__name__, list(inputs), list(outputs))
         self.guard = threading.RLock()
@@ -43,11 +48,11 @@ class Block(gr.sync_block):
         self._decimation = decimation
         self._commands: Mapping[str, Callable[..., Any]] = {}
         self._log = gr.logger(self.alias())
-        self._padding = _buffer_items(inputs) - 1
+        self._padding = _buffer_items(inputs, buffer_bytes) - 1
         self.set_history(self._padding + 1)
         self.set_relative_rate(1, decimation)
         for port in range(len(outputs)):  # the call for all ports at once prints a line
-            self.set_min_output_buffer(port, _buffer_items(outputs))
+            self.set_min_output_buffer(port, _buffer_items(outputs, buffer_bytes))
         self.set_tag_propagation_policy(gr.TPP_DONT)
 
     def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> int | None:
@@ -121,9 +126,8 @@ class Block(gr.sync_block):
         return super().to_basic_block()
 
 
-def _buffer_items(ports: Sequence[Any]) -> int:
-    widest = max((np.dtype(port).itemsize for port in ports), default=BUFFER_BYTES)
-    return max(BUFFER_BYTES // max(widest, 4), 1)
+def _buffer_items(ports: Sequence[Any], size: int) -> int:
+    return max(size // max((np.dtype(port).itemsize for port in ports), default=size), 1)
 
 
 def _parse_command(message: Any) -> list[tuple[str, tuple[Any, ...]]]:

@@ -55,9 +55,7 @@ class _BerSinkBlock(Block):
         ]
         self._interval = checks.number("interval", interval, 0)
         self._confidence = checks.number("confidence", confidence, 0.5, 0.999999)
-        super().__init__([self.sample_type] * 2, [])
-        self._padding = _CALL_BYTES // np.dtype(self.sample_type).itemsize - 1
-        self.set_history(self._padding + 1)
+        super().__init__([self.sample_type] * 2, [], buffer_bytes=_CALL_BYTES)
         self.counter = counter
         self._key, self._label = pmt.intern(str(burst_tag)), str(label)
         self._takes_lengths_from_tag = not (counter.preamble_length or counter.payload_length)

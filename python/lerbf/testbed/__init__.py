@@ -1,6 +1,7 @@
 """Sources, channels, error counting, theory and sweeps."""
 
 from lerbf.testbed.bursts import Bursts, BurstSource, random_preamble
+from lerbf.testbed.cdma_transmitter import CdmaTransmitter
 from lerbf.testbed.channel import SNR_KINDS, Channel
 from lerbf.testbed.counter import ErrorCounter
 from lerbf.testbed.counts import ErrorCounts, Tally, confidence_interval
@@ -16,6 +17,7 @@ __all__ = [
     "SNR_KINDS",
     "BurstSource",
     "Bursts",
+    "CdmaTransmitter",
     "Channel",
     "ErrorCounter",
     "ErrorCounts",
