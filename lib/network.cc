@@ -26,7 +26,8 @@ void run_network(const NetworkArrays& arrays, Span<const float, 2> windows,
         live = std::min(tile, count - done);
         if (rule->run) live = std::clamp<std::int64_t>(rule->run - rule->pending, 1, live);
         for (std::size_t k = 0; k < live; ++k)
-            for (std::size_t w = 0; w < inputs; ++w) columns[w * tile + k] = windows.row(done + k)[w];
+            for (std::size_t w = 0; w < inputs; ++w)
+                columns[w * tile + k] = windows.row(done + k)[w];
         network.evaluate(columns.data(), offsets.data());
         rbf::Row taught = network.decisions;
         for (std::size_t k = 0; k < live; ++k) {

@@ -12,7 +12,7 @@ namespace rbf {
 
 static_assert(tile == kRun);
 constexpr std::size_t lead = 80;
-constexpr float calm = 3 * least_agility;
+constexpr float calm = 3 * Nodes::least_agility;
 constexpr std::int64_t resting_runs = 3;
 
 class WindowDetector {
@@ -33,10 +33,12 @@ public:
         require(offsets.size() == network.inputs, "the offsets do not fit the network");
         for (std::size_t w = 0; w < offsets.size(); ++w) {
             const std::size_t place = std::int64_t(offsets[w]) + lead;
-            require(place < page.size() && place % columns <= lead, "an offset is outside the page");
+            require(place < page.size() && place % columns <= lead,
+                    "an offset is outside the page");
             feeds_back |= place / columns >= page.shape[0] - parts;
         }
-        require(!probes.size() || probes.shape == std::array<std::size_t, 3>{4, network.dims, network.dims + 1},
+        require(!probes.size() ||
+                    probes.shape == std::array<std::size_t, 3>{4, network.dims, network.dims + 1},
                 "the probes do not fit the network");
         require(!guard.size() || guard.shape == std::array{network.points, network.inputs + 1},
                 "the guard does not fit the network");
@@ -54,8 +56,9 @@ public:
             // With no loops to steer, the front end may run ahead.
             const std::size_t ahead =
                 probes.size() ? tile : std::min(count - done, columns - progress->column);
-            front_end::condition(front, stream, ahead,
-                                 {page.data + progress->column, page.shape[0] / parts - 1, columns});
+            front_end::condition(
+                front, stream, ahead,
+                {page.data + progress->column, page.shape[0] / parts - 1, columns});
             for (const std::size_t end = done + ahead; done < end; done += tile) {
                 decide();
                 write_symbols(symbols.row(done));
@@ -89,7 +92,7 @@ private:
         network.learn(network.decisions, tile);
         progress->learned += tile;
         const NetworkRule& rule = *network.rule.data;
-        if (rule.seen == last_decay && rule.agility < calm && !rule.pending)
+        if (rule.seen == Nodes::last_decay && rule.agility < calm && !rule.pending)
             progress->rest = resting_runs * rule.run;
     }
 
@@ -124,16 +127,18 @@ private:
         bool changed = false;
         for (std::size_t part = 0; part < parts; ++part) {
             Vec values[vectors], label = all(0);
-            LERBF_EACH_VECTOR(v) values[v] = all(points[part]);
+            for (std::size_t v = 0; v < vectors; ++v) values[v] = all(points[part]);
             for (std::size_t p = 1; p < network.points; ++p) {
                 label = label + all(1);
-                LERBF_EACH_VECTOR(v)
-                values[v] = hn::IfThenElse(network.decisions[v] == label, all(points.row(p)[part]), values[v]);
+                for (std::size_t v = 0; v < vectors; ++v)
+                    values[v] = hn::IfThenElse(network.decisions[v] == label,
+                                               all(points.row(p)[part]), values[v]);
             }
             float* place = decided(part);
-            if (feeds_back) LERBF_EACH_VECTOR(v)
-                changed |= !hn::AllTrue(tag, values[v] == hn::LoadU(tag, place + v * lanes));
-            LERBF_EACH_VECTOR(v) hn::StoreU(values[v], tag, place + v * lanes);
+            if (feeds_back)
+                for (std::size_t v = 0; v < vectors; ++v)
+                    changed |= !hn::AllTrue(tag, values[v] == hn::LoadU(tag, place + v * lanes));
+            for (std::size_t v = 0; v < vectors; ++v) hn::StoreU(values[v], tag, place + v * lanes);
         }
         return changed;
     }
@@ -142,16 +147,18 @@ private:
     {
         likelihoods = network.likelihoods();
         Vec sum[vectors], real[vectors], imag[vectors], others[vectors], label = all(0);
-        LERBF_EACH_VECTOR(v) sum[v] = real[v] = imag[v] = others[v] = all(0);
-        for (std::size_t p = 0; p < network.points; ++p, label = label + all(1)) LERBF_EACH_VECTOR(v) {
-            const Vec likelihood = likelihoods[p][v];
-            sum[v] = sum[v] + likelihood;
-            real[v] = hn::MulAdd(likelihood, all(points.row(p)[0]), real[v]);
-            imag[v] = hn::MulAdd(likelihood, all(points.row(p)[parts - 1]), imag[v]);
-            others[v] = others[v] + hn::IfThenZeroElse(network.decisions[v] == label, likelihood);
-        }
+        for (std::size_t v = 0; v < vectors; ++v) sum[v] = real[v] = imag[v] = others[v] = all(0);
+        for (std::size_t p = 0; p < network.points; ++p, label = label + all(1))
+            for (std::size_t v = 0; v < vectors; ++v) {
+                const Vec likelihood = likelihoods[p][v];
+                sum[v] = sum[v] + likelihood;
+                real[v] = hn::MulAdd(likelihood, all(points.row(p)[0]), real[v]);
+                imag[v] = hn::MulAdd(likelihood, all(points.row(p)[parts - 1]), imag[v]);
+                others[v] =
+                    others[v] + hn::IfThenZeroElse(network.decisions[v] == label, likelihood);
+            }
         Vec doubt = all(0);
-        LERBF_EACH_VECTOR(v) {
+        for (std::size_t v = 0; v < vectors; ++v) {
             const Vec factor = all(1) / sum[v];
             factors.set(v, factor);
             doubt = hn::MulAdd(others[v], factor, doubt);
@@ -166,7 +173,7 @@ private:
     HWY_INLINE void write_llrs(float* out, std::size_t bit, std::size_t bits) const
     {
         Row ratios;
-        LERBF_EACH_VECTOR(v) {
+        for (std::size_t v = 0; v < vectors; ++v) {
             Vec sums[2] = {all(0), all(0)};
             for (std::size_t p = 0; p < network.points; ++p) {
                 Vec& sum = sums[p >> (bits - 1 - bit) & 1];
@@ -182,16 +189,18 @@ private:
         const std::size_t dims = network.dims;
         for (std::size_t d = 0; d < dims; ++d) {
             const Row unscaled = network.expect(d);
-            LERBF_EACH_VECTOR(v) expected[d].set(v, unscaled[v] * factors[v]);
+            for (std::size_t v = 0; v < vectors; ++v) expected[d].set(v, unscaled[v] * factors[v]);
         }
         Vec errors[4] = {all(0), all(0), all(0), all(0)};
         for (std::size_t d = 0; d < dims; ++d)
             for (std::size_t e = 0; e <= dims; ++e) {
                 Vec moment = all(0);
-                LERBF_EACH_VECTOR(v)
-                moment = hn::MulAdd(network.z[d][v] - expected[d][v], e < dims ? expected[e][v] : all(1), moment);
+                for (std::size_t v = 0; v < vectors; ++v)
+                    moment = hn::MulAdd(network.z[d][v] - expected[d][v],
+                                        e < dims ? expected[e][v] : all(1), moment);
                 for (std::size_t loop = 0; loop < 4; ++loop)
-                    errors[loop] = hn::MulAdd(moment, all(probes.row(loop)[d * (dims + 1) + e]), errors[loop]);
+                    errors[loop] =
+                        hn::MulAdd(moment, all(probes.row(loop)[d * (dims + 1) + e]), errors[loop]);
             }
         steer(front, total(errors[0]) / tile, total(errors[1]) / tile,
               {total(errors[2]) / tile, total(errors[3]) / tile});

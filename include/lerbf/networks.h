@@ -17,8 +17,8 @@ struct NetworkRule {
 // rule, projection, nodes, ends, anchors, modes, trend, barred, sums
 using NetworkArrays =
     std::tuple<Record<NetworkRule>, Span<const float, 2>, Span<float, 2>, Span<const std::int32_t>,
-               Span<const float, 2>, Span<const float, 2>, Span<float, 2>,
-               Span<const float, 2>, Span<float, 3>>;
+               Span<const float, 2>, Span<const float, 2>, Span<float, 2>, Span<const float, 2>,
+               Span<float, 3>>;
 
 struct PageProgress {
     std::int64_t column, rest, learned;

@@ -100,18 +100,20 @@ def posteriors(rule: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return scores / scores.sum(1, keepdims=True)
 
 
-def margins(
-    rule: np.ndarray, scores: np.ndarray, labels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The margin of each row's label over its best rival, and its derivative by each score."""
-    rows = np.arange(len(scores))
-    labels = np.where(labels < 0, scores.argmax(1), labels)
-    rivals = np.where(np.arange(scores.shape[1]) == labels[:, None], -np.inf, scores).argmax(1)
-    slopes = np.zeros_like(scores)
-    slopes[rows, labels], slopes[rows, rivals] = 1, -1
-    if rule["normalized"]:
-        return np.log(scores[rows, labels] / scores[rows, rivals]), slopes / scores
-    return scores[rows, labels] - scores[rows, rivals], slopes
+def margins(rule: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """By how much each row's label beats its best rival."""
+    places, others = labels * len(scores) + np.arange(len(scores)), scores.T.flatten()
+    own, others[places] = others[places], -np.inf
+    rival = others.reshape(scores.shape[::-1]).max(0)
+    return np.log(own / rival) if rule["normalized"] else own - rival
+
+
+def _slopes(rule: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The derivative of each margin by each score."""
+    points = np.arange(scores.shape[1])
+    is_own = points == labels[:, None]
+    is_rival = points == np.where(is_own, -np.inf, scores).argmax(1)[:, None]
+    return np.subtract(is_own, is_rival, dtype=scores.dtype) / (scores if rule["normalized"] else 1)
 
 
 def learn(network: Network, answer: Answer, labels: np.ndarray, doubted: ArrayLike = False) -> None:
@@ -122,7 +124,8 @@ def learn(network: Network, answer: Answer, labels: np.ndarray, doubted: ArrayLi
     the sample is the node's own. `doubted` samples teach nothing, and count as close.
     """
     rule, scores = network.rule, answer.scores
-    margin, slopes = margins(rule, scores, labels)
+    labels = np.where(labels == DECIDE, scores.argmax(1), labels)
+    margin, slopes = margins(rule, scores, labels), _slopes(rule, scores, labels)
     closeness = np.exp(np.maximum(-0.5 * (margin / rule["rho"]) ** 2, LEAST_EXPONENT))
     if not rule["lms"]:
         force = closeness / ((2 * np.pi) ** 0.5 * rule["rho"])

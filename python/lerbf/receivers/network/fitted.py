@@ -127,7 +127,7 @@ def _refine(network: RbfNetwork, step: float, windows: np.ndarray, labels: np.nd
         # Only windows near the boundary teach anything.
         rule["run"] = 0
         run_network(network.arrays, rows, labels, scores)
-        near = margins(rule, scores, labels)[0] < 3 * rule["rho"]
+        near = margins(rule, scores, labels) < 3 * rule["rho"]
         lesson, rule["run"] = (rows[near], labels[near], scores[near]), 64
         for rule["step"] in steps:
             run_network(network.arrays, *lesson)
@@ -147,7 +147,7 @@ def _temper(network: RbfNetwork, rows: np.ndarray, labels: np.ndarray, scores: n
     """LER widens all margins. Scale them back, until they foretell the errors that are made."""
     network.rule["run"] = 0
     run_network(network.arrays, rows, labels, scores)
-    margin = margins(network.rule, scores, labels)[0]
+    margin = margins(network.rule, scores, labels)
     if (errors := np.count_nonzero(margin < 0)) >= _COUNTABLE:
         foretold = (1 - np.tanh(np.outer(_TEMPERS, np.abs(margin)) / 2)).sum(1) / 2
         temper = _TEMPERS[np.abs(foretold - errors).argmin()]

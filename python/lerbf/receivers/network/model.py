@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -81,7 +82,7 @@ class WindowModel:
         picks = [rng.integers(len(alphabet), size=count) for alphabet in self.alphabets]
         bends, covariance = self.bend(dict(enumerate(picks)), self.covariance)
         spread = np.linalg.cholesky(linear @ covariance @ linear.T + 1e-9 * np.eye(len(linear)))
-        windows = rng.standard_normal((count, len(linear))) @ spread.T
+        windows = _noise(count, len(linear)) @ spread.T
         windows += (self.offset + bends) @ linear.T + projection[:, -1]
         for columns, alphabet, picked in zip(self.columns, self.alphabets, picks, strict=True):
             windows += (alphabet @ columns @ linear.T).take(picked, 0)
@@ -104,6 +105,11 @@ class States(NamedTuple):
     centers: np.ndarray
     labels: np.ndarray  # the index of the wanted symbol
     symbols: np.ndarray  # the parts of all the symbols that make each state
+
+
+@functools.lru_cache(1)
+def _noise(count: int, dims: int) -> np.ndarray:
+    return np.random.default_rng(1).standard_normal((count, dims))
 
 
 def real_columns(columns: np.ndarray, parts: int) -> np.ndarray:

@@ -155,7 +155,7 @@ class RbfNetwork(Saveable):
     def margins(self, windows: ArrayLike, symbols: ArrayLike) -> np.ndarray:
         """By how much each symbol's score beats its best rival's: negative for an error."""
         scores = self.scores(windows).astype(float)
-        return recursion.margins(self.rule, scores, self._labels(symbols, len(scores)))[0]
+        return recursion.margins(self.rule, scores, self._labels(symbols, len(scores)))
 
     def error_estimate(self, windows: ArrayLike, symbols: ArrayLike) -> float:
         """What LER descends: the mean of `Q(margin / rho)`."""
