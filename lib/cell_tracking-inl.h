@@ -30,7 +30,7 @@ HWY_INLINE Value run_product(Row<Complex> a, Row<Complex> b)
 
 // The mean power and the mean of rows of chips, over the run.
 template <bool Complex>
-std::pair<float, Value> moments(const Cell<Complex>& cell, Row<Complex> rows)
+std::pair<float, std::complex<double>> moments(const Cell<Complex>& cell, Row<Complex> rows)
 {
     V power = hn::Zero(d);
     auto sum = Vector<Complex>::zero();
@@ -97,7 +97,7 @@ public:
         for (size_t user = 0; user < cell.count; ++user)
             if (is_sending(user))
                 phase += measure(user).imag() * cell.estimates[user].energy / sent;
-        steer(front, phase, 0, learn ? dc : Value());
+        steer(front, phase, 0, learn ? dc : 0.0);
         for (size_t user = 0; learn && user < cell.count; ++user)
             if (is_sending(user)) update(user, phase);
     }

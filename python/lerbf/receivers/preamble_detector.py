@@ -138,7 +138,7 @@ class PreambleDetector(Saveable):
         left = betaincinv(fits * spare / 2, fits * weights / 2, rate / 2)
         # The screen lets through as many starts as can be fitted in a fraction of its own time,
         # and far more than the fits will accept.
-        affordable = chdtri(targets, 0.1 / (fits * length)) / targets
+        affordable = chdtri(targets, 0.1 / (fits * targets * length)) / targets
         generous = chdtri(parts, min(300 * rate, 1)) / parts
         return int(min(affordable, generous) * parts * self._signs.size), 1 - left[0], 1 - left[1]
 
