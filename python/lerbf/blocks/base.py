@@ -10,6 +10,7 @@ import numpy as np
 import pmt
 from gnuradio import gr
 
+from lerbf.blocks.buffers import view_of
 from lerbf.blocks.lifetime import tie_to_connecting_graph
 
 # A call to `work` costs tens of microseconds, so calls must be long. Asking for this much history
@@ -45,6 +46,9 @@ class Block(gr.sync_block):
         super().__init__(type(self).__name__, list(inputs), list(outputs))
         self.guard = threading.RLock()
         self.error: Exception | None = None
+        self._input_types, self._output_types = (
+            [*map(np.dtype, side)] for side in (inputs, outputs)
+        )
         self._decimation = decimation
         self._commands: Mapping[str, Callable[..., Any]] = {}
         self._log = gr.logger(self.alias())
@@ -61,14 +65,14 @@ class Block(gr.sync_block):
 
     def read_tags(self, count: int, port: int = 0) -> list[Tag]:
         """The tags on the next `count` input items, in order."""
-        first = self.nitems_read(port)
-        tags = self.get_tags_in_range(port, first, first + count)
+        first = self.gateway.nitems_read(port)
+        tags = self.gateway.get_tags_in_range(port, first, first + count)
         found = (Tag(tag.offset - first, tag.key, tag.value, tag.srcid) for tag in tags)
         return sorted(found, key=lambda tag: tag.position)
 
     def write_tag(self, tag: Tag, port: int = 0) -> None:
-        offset = self.nitems_written(port) + tag.position
-        self.add_item_tag(port, offset, tag.key, tag.value, tag.source)
+        offset = self.gateway.nitems_written(port) + tag.position
+        self.gateway.add_item_tag(port, offset, tag.key, tag.value, tag.source)
 
     def add_message_output(self, port: str) -> None:
         self.message_port_register_out(pmt.intern(port))
@@ -100,6 +104,21 @@ class Block(gr.sync_block):
     def warn(self, text: str) -> None:
         self._log.warn(text)
 
+    def handle_general_work(
+        self, noutput_items: int, ninput_items: list[int], inputs: list[Any], outputs: list[Any]
+    ) -> int:
+        """As the gateway's own, which spends most of a short call on making its arrays."""
+        count = self.fixed_rate_noutput_to_ninput(noutput_items)
+        made = self.work(
+            [view_of(*port, count) for port in zip(inputs, self._input_types, strict=True)],
+            [
+                view_of(*port, noutput_items)
+                for port in zip(outputs, self._output_types, strict=True)
+            ],
+        )
+        self.consume_items(made)
+        return made
+
     def work(self, input_items: list[np.ndarray], output_items: list[np.ndarray]) -> int:
         inputs = [items[self._padding :] for items in input_items]
         try:
@@ -119,7 +138,7 @@ class Block(gr.sync_block):
 
     def consume_items(self, nitems: int) -> None:
         if nitems > 0:
-            self.consume_each(nitems * self._decimation)
+            self.gateway.consume_each(nitems * self._decimation)
 
     def to_basic_block(self) -> Any:
         tie_to_connecting_graph(self)

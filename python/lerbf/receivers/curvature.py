@@ -50,7 +50,7 @@ def _warp(symbols: np.ndarray) -> np.ndarray:
 def _powers(linear: np.ndarray) -> list[np.ndarray]:
     square = linear * linear
     if not np.iscomplexobj(linear):
-        return [square, square * linear, square * square * linear]
+        return [square, square * linear, square * square, square * square * linear]
     power = (linear * linear.conj()).real
     return [square, square * linear, power, power * linear, power * power * linear]
 
