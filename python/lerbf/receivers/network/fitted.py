@@ -16,6 +16,7 @@ from lerbf.receivers.network.model import States, WindowModel, place_states
 from lerbf.receivers.network.rbf import MAX_CENTERS, RbfNetwork
 
 DEFAULT_CENTERS = 256
+_FEW_CENTERS, _SAFE_GAP = 32, 12  # so many noise deviations between rivals leave no errors
 _STEP, _CROWDED = 0.02, 0.05
 _RHO_RANGE = (2.5, 12.0)  # nats; the kernel cannot tell margins beyond 60 apart
 _SIMULATED = 8192
@@ -58,7 +59,10 @@ def network_for(
 ) -> RbfNetwork:
     """The Bayesian receiver for a model, cut down to `num_centers`, or else within the `budget`."""
     if not num_centers:
-        return _build(model, points, place_states(model, budget, budget))[0]
+        states = place_states(model, _FEW_CENTERS, _FEW_CENTERS)
+        if _clearances(states).min() < _SAFE_GAP**2:
+            states = place_states(model, budget, budget)
+        return _build(model, points, states)[0]
     tried = []
     for second_best in (False, True):
         states = place_states(model, num_centers, 2 * num_centers, second_best)
@@ -68,13 +72,18 @@ def network_for(
     return min(tried, key=lambda result: result[1])[0]
 
 
+def _clearances(states: States) -> np.ndarray:
+    """The squared distance from each state to the nearest that stands for another point."""
+    gaps = squared_distances(states.centers, states.centers)
+    return np.where(states.labels[:, None] != states.labels, gaps, np.inf).min(1)
+
+
 def _build(
     model: WindowModel, points: Constellation, states: States, num_centers: int | None = None
 ) -> tuple[RbfNetwork, float]:
     """Given `num_centers`, the network is refined, and comes with its simulated error rate."""
-    gaps = squared_distances(states.centers, states.centers)
-    clearances = np.where(states.labels[:, None] != states.labels, gaps, np.inf).min(1)
-    states, weights = _merge_pairs(states, gaps, clearances, len(gaps) - (num_centers or len(gaps)))
+    clearances = _clearances(states)
+    states, weights = _merge_pairs(states, clearances, num_centers or len(clearances))
     rho = np.clip(clearances.min() / 8, *_RHO_RANGE)  # a quarter of the least noiseless margin
     # The more windows lie within rho of the boundary, the smaller each one's step must be.
     spreads = rho**2 + clearances
@@ -95,13 +104,12 @@ def _build(
     return network, error_rate
 
 
-def _merge_pairs(
-    states: States, gaps: np.ndarray, clearances: np.ndarray, excess: int
-) -> tuple[States, np.ndarray]:
-    """Merge `excess` pairs that are close, and far from the boundary. Return the weights too."""
-    weights = np.ones(len(gaps))
+def _merge_pairs(states: States, clearances: np.ndarray, count: int) -> tuple[States, np.ndarray]:
+    """Merge close pairs far from the boundary, until `count` are left. Return the weights too."""
+    weights, excess = np.ones(len(clearances)), len(clearances) - count
     if excess <= 0:
         return states, weights
+    gaps = squared_distances(states.centers, states.centers)
     costs = gaps / (clearances[:, None] + clearances + 1e-9)
     costs[(states.labels[:, None] != states.labels) | np.eye(len(gaps), dtype=bool)] = np.inf
     ends = np.bincount(states.labels).cumsum()
