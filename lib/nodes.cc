@@ -7,7 +7,7 @@
 namespace lerbf {
 namespace {
 
-constexpr float own_memory = 64, shared_memory = 16, noise_memory = 4096;
+constexpr float own_memory = 64, shared_memory = 16, noise_memory = 4096, plain_leak = 1.f / 256;
 constexpr float own_widening = 1.f / 16, ler_gain = 256, leak = 1.f / 64, heaviest = 1e6f;
 
 float clip(float value, float low, float high) { return std::min(std::max(value, low), high); }
@@ -66,6 +66,8 @@ void Nodes::follow_gradient()
         for (std::size_t d = 0; d < dims; ++d) node[d] += 2 * gain * sum[d];
         width += clip(gain * sum[dims], -width / 2, width);
         weight += sum[dims + 1];
+        for (std::size_t d : {dims, dims + 1})
+            node[d] += rule->tracking * plain_leak * (anchors.row(j)[d] - node[d]);
     }
 }
 
@@ -82,7 +84,8 @@ void Nodes::follow_natural_gradient()
         const float spread = (weight * sum[dims] - owned * anchor[dims]) / half - taught;
         const float growth = rate * (taught + leak * owned * (anchor[dims + 1] / weight - 1));
         for (std::size_t d = 0; d < dims; ++d) sum[d] = weight * sum[d] - owned * anchor[d];
-        sum[dims] = own_widening * rate * spread, sum[dims + 1] = rate;
+        sum[dims] = (1 - rule->tracking) * own_widening * rate * spread;
+        sum[dims + 1] = rate;
         nodes.row(j)[dims + 1] *= factor(growth - half * sum[dims]);
         most_owned = std::max(most_owned, owned);
         all_owned += owned, spreads += spread;

@@ -105,6 +105,18 @@ def test_six_centers_follow_a_drift_and_ler_helps_them():
     assert default < frozen / 15
 
 
+@pytest.mark.parametrize(
+    ("training", "options"), [(256, {"num_centers": 6}), (2000, {"start": "paper"})]
+)
+def test_learning_from_decisions_is_steady_over_a_long_stream(training, options):
+    sent, samples = transmit(BPSK, [0.447, 0.894], 20, 1_000_000, other=[0.225, 0.112])
+    equalizer = RbfEqualizer(BPSK, sent[:training], **PAPER, **options)
+    equalizer.process(samples, [0])
+    for _ in range(10):
+        output = equalizer.process(samples).symbols
+        assert np.mean(np.sign(output[127:]) != sent[:-127]) < 4.4e-3  # the optimum is 3.7e-3
+
+
 def test_feedback_is_worth_having():
     sent, samples = transmit(BPSK, [0.407, 0.815, 0.407], 13, 20_000)
     without, with_feedback = (

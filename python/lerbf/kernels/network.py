@@ -24,7 +24,7 @@ RULE = np.dtype(
         ("step", "f4"),
         ("decay", "f4"),
         ("rho", "f4"),
-        ("tracking", "f4"),  # 1 to hold a normalized network's nodes to their samples, else 0
+        ("tracking", "f4"),  # 1 to hold the nodes to their anchors, else 0
         ("agility", "f4"),  # scales all of a normalized network's steps, and follows the drift
         ("sharpness", "f4"),  # turns a plain network's scores into log-likelihoods
         ("narrowest", "f4"),  # the least width
@@ -40,13 +40,14 @@ RULE = np.dtype(
 LEAST_EXPONENT = -60.0
 HEAVIEST = 1e6
 LAST_DECAY = 1 << 14  # the step stops shrinking here, so that it can always track
+PLAIN_LEAK = 1 / 256  # of a plain node's width and weight back to its anchor, in one run
 
 # For a normalized network. Memories are in samples, at an agility of one.
 OWN_MEMORY = 64.0  # of a node
 SHARED_MEMORY = 16.0  # of each direction in which the nodes move together
 NOISE_MEMORY = 4096.0  # of the widths' common scale
 LEAST_AGILITY = 1 / 64
-OWN_WIDENING = 1 / 16  # a single width moves the boundary far, so it learns slowly
+OWN_WIDENING = 1 / 16  # a single width moves the boundary far, and is unstable in tracking
 LER_GAIN = 256.0  # a step of 1 / LER_GAIN makes LER pull as hard as a node's own samples
 LEAK = 1 / 64  # how firmly a weight is held to its anchor, against the pull of a node's samples
 
@@ -55,7 +56,7 @@ class Network(NamedTuple):
     """With `N` nodes in `D` dimensions, for windows of `W` reals and `P` points.
 
     A normalized node's anchor is the mean `z - c` and `|z - c|^2 / s` of its samples at rest, and
-    its weight. A plain node's begins with the mean `z` of its point, for the front end's sake.
+    its weight. A plain node's is the mean `z` of its point, its width and its weight.
     """
 
     rule: np.ndarray
@@ -161,6 +162,7 @@ def _update(network: Network) -> None:
         centers += (2 * weights / widths)[:, None] * sums[:, :-3]
         widths += np.clip(weights / widths * sums[:, -3], -widths / 2, widths)
         weights += sums[:, -2]
+        nodes[:, WIDTH:] += rule["tracking"] * PLAIN_LEAK * (network.anchors - nodes)[:, WIDTH:]
     widths[:] = np.clip(widths, rule["narrowest"], rule["narrowest"] * HEAVIEST**2)
     weights[:] = np.clip(weights, 1 / HEAVIEST if rule["normalized"] else -HEAVIEST, HEAVIEST)
     network.sums[:] = 0
@@ -185,7 +187,7 @@ def _follow_natural_gradient(network: Network, sums: np.ndarray) -> None:
         rule["agility"] = np.clip(rule["agility"] * (0.85 + max(cosine, -0.5)), LEAST_AGILITY, 1)
         trend[:] = shared
     spreads = (sums[:, -3] - half * taught - owned * anchors[:, WIDTH]) / half
-    widening = OWN_WIDENING * rates * spreads
+    widening = (1 - rule["tracking"]) * OWN_WIDENING * rates * spreads
     common = rule["tracking"] * spreads.sum() / (owned.sum() + NOISE_MEMORY)
     growth = rates * (taught + LEAK * owned * (anchors[:, WEIGHT] / nodes[:, WEIGHT] - 1))
     nodes[:, WIDTH] *= 1 + np.clip(widening + common, -0.25, 0.25)

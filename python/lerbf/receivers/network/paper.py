@@ -80,5 +80,7 @@ def plain_network_for(
 def train_plain(network: RbfNetwork, windows: np.ndarray, symbols: np.ndarray) -> None:
     """One pass, sample by sample. Its margins, taken as Gaussian, then scale the soft output."""
     network.learn(windows, symbols)
+    # Left to its own decisions for long enough, it would shrink some widths to nothing.
+    network.anchors[:, WIDTH:], network.rule["tracking"] = network.nodes[:, WIDTH:], 1
     margins = network.margins(windows, symbols)
     network.rule["sharpness"] = 2 * max(margins.mean(), 1e-3) / (margins.var() + 1e-6)

@@ -33,6 +33,7 @@ class RbfNetwork(Saveable):
     ratio, not their difference. With a `projection`, the centers and widths are those of
     `projection @ [r, 1]`, complex samples counting as two reals.
 
+    A normalized network also holds each node to its own windows, and moves its widths together.
     The `rule` is "ler", with the kernel width `rho`, or "lms". Sample `k` has a step of
     `step / k**decay`. `paper_start` and `fitted_start` make networks from training data.
     After Chen, Mulgrew and Hanzo, IEEE NNSP 2001.
