@@ -44,9 +44,9 @@ def errors(equalizer, output, sent):
     return int(np.sum(nearest(output[payload]) != nearest(sent[payload])))
 
 
-def count_errors(points, sent, samples, training=128, start=0, **options):
+def count_errors(points, sent, samples, training=128, **options):
     equalizer = RbfEqualizer(points, sent[:training], **options)
-    return errors(equalizer, equalizer.receive(samples, start), sent)
+    return errors(equalizer, equalizer.receive(samples), sent)
 
 
 @pytest.mark.parametrize(
@@ -95,14 +95,17 @@ def test_by_default_it_follows_a_drift_that_a_frozen_network_loses(monkeypatch):
     assert frozen > 1000
 
 
-def test_six_centers_follow_a_drift_and_ler_helps_them():
-    sent, samples = drifting(600_000, 100_000)
-    default, without_ler, frozen = (
-        count_errors(BPSK, sent, samples, 256, num_centers=6, **PAPER, **options)
-        for options in ({}, {"step": 0}, {"frozen": True})
+@pytest.mark.parametrize(
+    ("training", "options"),
+    [(256, {"num_centers": 6}), (1000, {"start": "paper"})],  # the second has nothing but LER
+)
+def test_few_centers_follow_a_drift_too(training, options):
+    sent, samples = drifting(600_000, 600_000)
+    tracking, frozen = (
+        count_errors(BPSK, sent, samples, training, frozen=frozen, **PAPER, **options)
+        for frozen in (False, True)
     )
-    assert default < without_ler
-    assert default < frozen / 15
+    assert tracking < frozen / 50
 
 
 @pytest.mark.parametrize(
