@@ -129,6 +129,9 @@ templates:
   callbacks:
   - set_payload_length(${payload_length})
   - set_frozen(${frozen})
+  - set_rho(${rho})
+  - set_step(${step})
+  - set_decay(${decay})
 
 documentation: |-
   Learns the users' signatures from their preambles, at one sample a chip. It takes out gain, DC and carrier offset, follows slow fading, and needs no tuning. The codes must be the same in every symbol: long scrambling codes are not supported.

@@ -145,3 +145,32 @@ def test_setters_and_reconfiguration_leave_a_running_block_sound():
     graph.wait()
     assert block.error is None
     assert block.receiver.detector.status()["snr_db"] > 10
+
+
+@pytest.mark.parametrize(
+    ("make", "rule_of"),
+    [
+        (
+            lambda known: lerbf.linear_equalizer_ff("bpsk", known, "go", 2),
+            lambda found: found.state,
+        ),
+        (
+            lambda known: lerbf.rbf_equalizer_ff("bpsk", known, "go", 2, num_centers=6),
+            lambda found: found.network.rule,
+        ),
+        (
+            lambda known: lerbf.cdma_detector_ff("bpsk", known, "go", 2),
+            lambda found: found.network.rule,
+        ),
+    ],
+)
+def test_setters_reach_the_trained_rule_and_bad_values_do_not(make, rule_of):
+    sent, samples = radio("bpsk", 2, 20, 600)
+    block = make(sent[:128])
+    run_block(block, samples, tags=[tag(0, "go")])
+    block.set_step(0.0625)
+    block.set_rho(0.25)
+    with pytest.raises(ValueError, match="rho"):
+        block.set_rho(float("nan"))
+    rule = rule_of(block.receiver.detector)
+    assert (rule["step"], rule["rho"]) == (0.0625, 0.25)

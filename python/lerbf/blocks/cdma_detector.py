@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lerbf.blocks.receiver import ReceiverBlock
+from lerbf.blocks.receiver import NetworkBlock
 from lerbf.receivers.cdma import CdmaDetector
 
 
-class _CdmaDetectorBlock(ReceiverBlock):
+class _CdmaDetectorBlock(NetworkBlock):
     """Chips in, and a symbol or a vector of them out. `options` are those of `CdmaDetector`."""
 
     def __init__(

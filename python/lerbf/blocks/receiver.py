@@ -136,6 +136,29 @@ class ReceiverBlock(Block):
             self._keys_seen = None
 
 
+class TunableBlock(ReceiverBlock):
+    """For a receiver whose learning rule has settings, which its `tune` changes."""
+
+    receiver: Any
+
+    def set_step(self, step: float | None) -> None:
+        self._tune(step=step)
+
+    def set_rho(self, rho: float | None) -> None:
+        self._tune(rho=rho)
+
+    def _tune(self, **settings: float | None) -> None:
+        with self.guard:
+            self.receiver.tune(**settings)
+
+
+class NetworkBlock(TunableBlock):
+    """For a receiver with an RBF network, whose step can also decay."""
+
+    def set_decay(self, decay: float | None) -> None:
+        self._tune(decay=decay)
+
+
 def _ports(receiver: Receiver) -> dict[str, Any]:
     return {
         "complex": receiver.is_complex,

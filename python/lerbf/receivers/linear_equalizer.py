@@ -45,20 +45,19 @@ class LinearEqualizer(Equalizer):
         most = MAX_WINDOW * min(self.sps, 2)
         self.num_taps = None if num_taps is None else checks.integer("num_taps", num_taps, 1, most)
         self.delay = None if delay is None else checks.integer("delay", delay, 0, MAX_WINDOW - 1)
-        self.tune(step, rho)
+        self.step: float | None = None
+        self.rho: float | None = None
+        self.tune(step=step, rho=rho)
 
-    def tune(self, step: float | None, rho: float | None) -> None:
-        """Set the rule's step and width, at once."""
-        largest = 0.1 if self.algorithm == "rls" else 1
-        step = None if step is None else checks.number("step", step, 0, largest)
-        rho = (
-            None
-            if rho is None
-            else checks.number("rho", rho, *self.constellation.rms * np.array([1e-4, 1e2]))
-        )
-        self.step, self.rho = step, rho
+    def tune(self, **settings: float | None) -> None:
+        """Change `step` or `rho`, now and for later bursts. None is the default."""
+        scale, largest = self.constellation.rms, 0.1 if self.algorithm == "rls" else 1
+        ranges = {"step": (0, largest), "rho": (1e-4 * scale, 100 * scale)}
+        for name, value in settings.items():
+            low, high = ranges[checks.choice("a setting", name, ranges)]
+            setattr(self, name, None if value is None else checks.number(name, value, low, high))
         if isinstance(self.detector, LinearDetector):
-            self.detector.tune(step, rho)
+            self.detector.tune(self.step, self.rho)
 
     def _detector(
         self, samples: SampleBuffer, tag: int, front: FrontEnd, fit: ChannelFit, known: np.ndarray

@@ -12,7 +12,7 @@ from lerbf.kernels.cell import MAX_CHIPS, MAX_USERS
 from lerbf.receivers.cdma.all_users import AllUsersTrainer
 from lerbf.receivers.cdma.codes import unit_codes
 from lerbf.receivers.cdma.preambles import Preambles
-from lerbf.receivers.cdma.single_user import SingleUserTrainer
+from lerbf.receivers.cdma.single_user import SingleUserDetector, SingleUserTrainer
 from lerbf.receivers.detector import Detector
 from lerbf.receivers.receiver import Receiver
 from lerbf.receivers.samples import SampleBuffer
@@ -63,14 +63,21 @@ class CdmaDetector(Receiver):
             "step": step,
             "decay": decay,
         }
-        given = [name for name, value in network.items() if value is not None]
         self._trainer: SingleUserTrainer | AllUsersTrainer
         if training.ndim == 1:
             self._trainer = SingleUserTrainer(self.constellation, preambles, **network)
-        elif given:
-            raise ValueError(f"{given[0]} sets one user's network: training_sequence must be flat")
         else:
+            _refuse_for_all_users(network)
             self._trainer = AllUsersTrainer(self.constellation, preambles)
+
+    def tune(self, **settings: float | None) -> None:
+        """Change `step`, `decay` or `rho`, now and for later bursts. None is the default."""
+        if isinstance(self._trainer, AllUsersTrainer):
+            _refuse_for_all_users(settings)
+            return
+        self._trainer.options.tune(settings)
+        if isinstance(self.detector, SingleUserDetector):
+            self.detector.tune(self._trainer.options.settings)
 
     def _checked(self, codes: ArrayLike, users: int) -> np.ndarray:
         rows = unit_codes(codes)
@@ -86,3 +93,9 @@ class CdmaDetector(Receiver):
 
     def _train(self, samples: SampleBuffer, tag: int) -> Detector:
         return self._trainer.train(samples, tag)
+
+
+def _refuse_for_all_users(settings: dict[str, Any]) -> None:
+    for name, value in settings.items():
+        if value is not None:
+            raise ValueError(f"{name} sets one user's network: training_sequence must be flat")
