@@ -3,6 +3,8 @@ from hypothesis import settings
 
 from lerbf import kernels
 
+collect_ignore_glob = ["*_runner.py"]  # scripts that tests start in another process
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=15)
 settings.load_profile("seeded")
 
