@@ -84,24 +84,21 @@ def run(options: argparse.Namespace) -> None:
                 log(row := _row(burst, written - burst.symbols))
                 shown = [*shown, row][: _PRINTED + 1]
         if plotted is None:
-            cause = (
-                f"the first match is {shown[0][-1]}, with no payload"
-                if shown
-                else "check it, --sps and --type"
-            )
+            advice = "check it, --sps, --type and --constellation"
+            cause = f"the first match has no payload ({shown[0][-1]})" if shown else advice
             raise ValueError(
                 f"no burst with the preamble {options.preamble} in {options.recording}: {cause}"
             )
         output.save_figure(plot, _plot(recording, plotted, sample, receiver))
 
     output.print_table(dict(zip(_REPORTED, zip(*shown[:_PRINTED], strict=True), strict=True)))
+    if len(shown) > _PRINTED:
+        print("...")
     print(
-        "...\n"
-        * (len(shown) > _PRINTED)
-        + f"{bursts:,} burst{'s' * (bursts > 1)} and {written:,} symbols of "
-        f"{len(receiver.constellation)} points, in {recording.length:,} samples\n"
-        f"Wrote {symbols}, {report} and {plot}"
+        f"{bursts:,} burst{'s' * (bursts > 1)} in {recording.length:,} samples: "
+        f"{written:,} symbols from {len(receiver.constellation)} points"
     )
+    print(f"Wrote {symbols}, {report} and {plot}")
 
 
 def _receiver_and_detector(
