@@ -177,7 +177,7 @@ def _plot(results: dict[tuple[str, float], Tally], axis: str, title: str) -> Fig
         snr, ber, low, high = np.transpose(rows)
         seen = ber > 0
         bars = axes.errorbar(
-            snr[seen], ber[seen], [(ber - low)[seen], (high - ber)[seen]],
+            snr[seen], ber[seen], np.array([ber - low, high - ber])[:, seen],
             marker="o", markersize=4, capsize=3, label=output.plain(name),
         )  # fmt: skip
         axes.plot(snr[~seen], high[~seen], "v", color=bars[0].get_color(), fillstyle="none")
