@@ -237,3 +237,16 @@ def test_nothing_changes_where_the_counters_pass_32_bits(kind):
 def test_a_link_with_no_noise_at_all(kind, name, seed):
     sent = np.random.default_rng(seed).choice(named_points(name), 2000)
     assert not errors(name, kind(name, sent[:128]).receive(sent), sent).any()
+
+
+def test_a_blind_receiver_starts_again_after_a_loss_whatever_the_chunks():
+    rng = np.random.default_rng(0)
+    _, first = multipath("qpsk", [1, 0.5j], 20, 3000)
+    sent, second = multipath("qpsk", [0.4, -1], 20, 9000, seed=1)
+    samples = np.r_[first, 0.1 * noisy(rng, np.zeros(3000, complex), 0), 30 * second]
+    whole, cut = (
+        in_chunks(SequenceEqualizer("qpsk", []), samples, [5], sizes)[0]
+        for sizes in ([len(samples)], [3, 500])
+    )
+    np.testing.assert_array_equal(cut, whole)
+    assert np.abs(np.correlate(sent, whole[-3000:], "valid")).max() == pytest.approx(3000)

@@ -69,7 +69,7 @@ class Receiver(Saveable):
         self._burst: Burst | None = None
         self._status_at = 0
         self._tags: list[int] = []  # samples at which preambles start, until they are fitted
-        self._blind_tag: int | None = None
+        self._blind_at: int | None = None  # the item at which a blind start is next tried
         self._starts: list[int] = []
         self._marks: list[int] = []
         if dtype is not None:
@@ -183,6 +183,9 @@ class Receiver(Saveable):
     def _handle_events(self, samples: SampleBuffer, result: Reception, first: int) -> None:
         if self._tags and self._payload_item(self._tags[0]) == self._item:
             self._retrain(samples, result, self._tags.pop(0))
+        if self._item == self._blind_at:
+            self._blind_at, tag = None, (self._item - LATENCY - BLIND_SYMBOLS) * self.sps
+            self._retrain(samples, result, tag, is_retry=True)
         burst = self._burst
         if burst and burst.end is not None and self._item >= burst.end:
             self._report(samples, result, "ended")
@@ -195,16 +198,13 @@ class Receiver(Saveable):
                 self._status_at = self._item
         if self._burst and self._item >= self._status_at:
             self._report(samples, result, "tracking")
-        if not self.training.size and not (self._burst and self._burst.locked):
-            self._start_blind()
+        is_lost = not (self._burst and self._burst.locked)
+        if is_lost and not self.training.size and self._blind_at is None:
+            self._blind_at = max(self._item, LATENCY) + BLIND_SYMBOLS
 
-    def _start_blind(self) -> None:
-        """With no preamble, train on whatever comes next, unless that is under way."""
-        if not self._tags or self._tags[0] >= self._item * self.sps:
-            self._blind_tag = max(self._item - LATENCY, 0) * self.sps
-            self._tags.insert(0, self._blind_tag)
-
-    def _retrain(self, samples: SampleBuffer, result: Reception, tag: int) -> None:
+    def _retrain(
+        self, samples: SampleBuffer, result: Reception, tag: int, is_retry: bool = False
+    ) -> None:
         """Until a fit succeeds the last burst goes on, so a false tag costs nothing."""
         try:
             detector = self._train(samples, tag)
@@ -213,7 +213,7 @@ class Receiver(Saveable):
             return
         if self._burst:
             # Another blind start has another phase and delay, so it must be a clear gain.
-            if tag == self._blind_tag and self._burst.detector.is_locked() >= detector.is_locked():
+            if is_retry and self._burst.detector.is_locked() >= detector.is_locked():
                 return
             self._report(samples, result, "ended")
         self._burst = Burst(detector, self._item, self.sps, self.payload_length)
@@ -222,6 +222,8 @@ class Receiver(Saveable):
     def _emit(self, samples: SampleBuffer, result: Reception, first: int) -> None:
         """Put out the items up to the next event."""
         burst, stops = self._burst, [samples.end // self.sps]
+        if self._blind_at:
+            stops.append(self._blind_at)
         if self._tags:
             stops.append(self._payload_item(self._tags[0]))
         if burst:
