@@ -40,6 +40,7 @@ public:
             for (std::size_t t = 0; t < kRun; t += N) C::load(run_.plane(k) + t).store(kept + t);
             Run::filter(taps_ + k * window, window, run_.plane(k), run_.filtered + 0);
         }
+        if (tracker.silence) fill_silence(at);
         trellis_.prepare(taps_ + filtering_, levels.noise, &decided[(at - kRun) % kHistory]);
         search(at, llrs, learn);
         std::memcpy(symbols, means.row((at - kRun) % kRing), kRun * kParts * sizeof(float));
@@ -58,6 +59,14 @@ public:
     }
 
 private:
+    void fill_silence(std::size_t at)
+    {
+        const Row<Complex> filtered = run_.filtered + 0, target = taps_ + filtering_;
+        for (std::size_t t = 0; t < kRun; ++t)
+            for (std::size_t age = 0; age < length_ && tracker.silence + age <= at + t; ++age)
+                filtered.set(t, filtered[t] + target[length_ - 1 - age] * trellis_.points[0]);
+    }
+
     HWY_INLINE void search(std::size_t at, float* llrs, bool learn)
     {
         float* kept = metrics.size() ? metrics.data : nullptr;

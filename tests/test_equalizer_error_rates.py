@@ -230,11 +230,13 @@ def test_the_kernels_agree_at_every_vector_width(kind, name, sps, options):
     sent, received = radio(
         name, sps, snr_db, 600, ppm=50, carrier=1e-3 * (name not in ("bpsk", "pam4"))
     )
-    received += 0.3 * np.roll(received, 11 * sps)
+    received = np.r_[received + 0.3 * np.roll(received, 11 * sps), np.zeros(140 * sps)]
 
     def run(kernel):
         kernels.use(kernel)
-        return kind(name, sent[:256], sps, soft_output=True, **options).process(received, [0])
+        return kind(name, sent[:256], sps, soft_output=True, payload_length=344, **options).process(
+            received, [0]
+        )
 
     expected = run("numpy")
     assert np.abs(expected.llrs).max() > 3

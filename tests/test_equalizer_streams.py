@@ -3,11 +3,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lerbf import LinearEqualizer, RbfEqualizer, SequenceEqualizer, named_points
+from lerbf import (
+    Constellation,
+    LinearEqualizer,
+    RbfEqualizer,
+    SequenceEqualizer,
+    named_points,
+    root_raised_cosine,
+)
 from links import PROAKIS_B, errors, in_chunks, multipath, noisy, radio
 
 EQUALIZERS = [RbfEqualizer, SequenceEqualizer, LinearEqualizer]
 PREAMBLE = np.random.default_rng(9).choice(named_points("qpsk"), 128)
+QPSK = Constellation("qpsk")
 LENGTH, GAP = 1500, 300
 
 
@@ -250,3 +258,16 @@ def test_a_blind_receiver_starts_again_after_a_loss_whatever_the_chunks():
     )
     np.testing.assert_array_equal(cut, whole)
     assert np.abs(np.correlate(sent, whole[-3000:], "valid")).max() == pytest.approx(3000)
+
+
+@pytest.mark.parametrize("kind", [RbfEqualizer, SequenceEqualizer])
+def test_the_payload_length_protects_the_last_symbols_from_the_silence(kind):
+    rng, lost = np.random.default_rng(0), {None: 0, 40: 0}
+    response = np.convolve(root_raised_cosine(2), [0.7, 0, 0, 0.5j, 0, 0.5])
+    for _ in range(400):
+        sent = np.r_[PREAMBLE, rng.choice(PREAMBLE, 40)]
+        samples = noisy(rng, np.r_[np.convolve(np.kron(sent, [1, 0]), response), np.zeros(80)], 10)
+        for length in lost:
+            symbols = kind("qpsk", PREAMBLE, 2, payload_length=length).receive(samples, 12)
+            lost[length] += np.any(QPSK.nearest(symbols[164:168]) != QPSK.nearest(sent[164:]))
+    assert 4 * (lost[40] + 1) <= lost[None]

@@ -13,7 +13,7 @@ struct Levels {
 };
 
 struct Tracker {
-    std::int64_t count, bits, memory, window, length, is_network, older;
+    std::int64_t count, bits, memory, window, length, is_network, older, silence;
     double step, ler_step, rho;
 };
 

@@ -23,6 +23,7 @@ TRACKER = np.dtype(
         ("length", "i8"),  # target taps
         ("is_network", "i8"),  # whether the RBF network decides, or sequence estimation
         ("older", "i8"),  # the word of the network's decisions
+        ("silence", "i8"),  # if not 0, the count from which no more symbols were sent
         ("step", "f8"),  # fraction of a Newton step taken after each run
         ("ler_step", "f8"),
         ("rho", "f8"),  # in nats
@@ -76,6 +77,11 @@ def equalize(
         taps = join(weights[0])[:size]
         run = windows @ taps[:filtering]
         target = taps[filtering:][::-1]
+        if tracker["silence"]:  # no center stands for silence, so fill it with the first point
+            filler = np.convolve(
+                np.arange(at - length + 1, at + RUN) >= tracker["silence"], target, "valid"
+            )
+            run += filler * join(points[0])[0]
         noise, past = float(levels["noise"]), decided[leaving % HISTORY]
         trellis = Trellis(bits, memory, join(points[0]), target, table, noise, past)
 

@@ -84,6 +84,7 @@ class RbfEqualizer(Equalizer):
             self.constellation,
             is_network=True,
             soft_output=self.soft_output,
+            payload_length=self.payload_length,
         )
         self._tune_tied(detector)
         return detector

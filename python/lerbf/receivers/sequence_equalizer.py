@@ -35,4 +35,5 @@ class SequenceEqualizer(Equalizer):
             self.constellation,
             is_network=False,
             soft_output=self.soft_output,
+            payload_length=self.payload_length,
         )

@@ -37,10 +37,12 @@ class TrellisDetector(TrackingDetector):
         *,
         is_network: bool,
         soft_output: bool,
+        payload_length: int | None,
     ) -> None:
         super().__init__(front, constellation)
         self.is_network = is_network
         self.soft_output = soft_output
+        self.payload_length = payload_length
         self.ler = (0.0, 1.0)  # the step, and rho in nats
         self._known, self._symbols = len(known), 0
         self._start(samples, fit, known, 0)
@@ -51,7 +53,7 @@ class TrellisDetector(TrackingDetector):
         self, samples: SampleBuffer, symbols: np.ndarray, llrs: np.ndarray, learn: bool
     ) -> None:
         self.state.tracker["ler_step"], self.state.tracker["rho"] = self.ler
-        self.state.run(self.front, samples, self.levels, symbols, llrs, learn)
+        self._search(samples, symbols, llrs, learn)
         self._symbols += len(symbols)
 
     def symbols_to_review(self) -> int:
@@ -105,7 +107,26 @@ class TrellisDetector(TrackingDetector):
         self.front.move(shift - design.lead)
         symbols = np.empty((RUN, samples.parts), np.float32)
         llrs = np.empty((RUN, self.constellation.bits_per_symbol * self.soft_output), np.float32)
-        self.state.run(self.front, samples, self.levels, symbols, llrs, True)
+        self._search(samples, symbols, llrs, True)
+
+    def _search(
+        self, samples: SampleBuffer, symbols: np.ndarray, llrs: np.ndarray, learn: bool
+    ) -> None:
+        """Run the kernel, and stop short of the payload's end to see whether silence follows."""
+        end = (self.payload_length or 0) - self._fitted_at
+        to_go = end - int(self.state.tracker["count"])
+        if end > 0 and 0 <= to_go < len(symbols):
+            head = to_go - to_go % RUN
+            self.state.run(self.front, samples, self.levels, symbols[:head], llrs[:head], learn)
+            self.state.tracker["silence"] = end * self._is_silent_after(samples, to_go % RUN)
+            symbols, llrs = symbols[head:], llrs[head:]
+        self.state.run(self.front, samples, self.levels, symbols, llrs, learn)
+
+    def _is_silent_after(self, samples: SampleBuffer, symbols: int) -> bool:
+        """Counted from the next symbol to be searched. For on-off keying, silence is a symbol."""
+        first = round(self.arrival()) + (RUN + symbols + 6) * self.front.sps
+        power = samples.values(first, first + 16 * self.front.sps).astype(complex).var()
+        return power * self.front.gain**2 < 0.4 and abs(self.constellation.unit_points.mean()) < 0.1
 
     def _refit(self, samples: SampleBuffer) -> float:
         """Start again from the latest decisions, as from a preamble. Return the channel's speed."""

@@ -87,7 +87,7 @@ class TrellisState(Part):
         llrs: np.ndarray,
         learn: bool,
     ) -> None:
-        out = symbols.view(np.float32).reshape(len(symbols), -1)
+        out = symbols.view(np.float32).reshape(-1, samples.parts)
         equalize(
             front.state, front.bank, samples.data, samples.origin, levels, self.tracker,
             self.weights, self.inverse, self.points, self.table, self.costs, self.words,
