@@ -10,11 +10,14 @@ from __future__ import annotations
 import json
 import os
 import zipfile
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lerbf.files import replacing
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 VERSION = 1
 _MAX_BYTES = 256 << 20

@@ -105,10 +105,9 @@ def equalize(
             decided[np.arange(at - length + 1, at + RUN) % HISTORY], length
         )
         branches = recent[:, : -memory - 2 : -1] @ trellis.order ** np.arange(memory + 1)
-        regressors = np.hstack([windows, -trellis.points[recent]])
-        errors = regressors @ taps - join(table[:BIAS, branches])
+        errors = run - trellis.points[recent] @ taps[filtering:] - join(table[:BIAS, branches])
         if is_fit_to_learn(levels, run, errors, RUN * power(target)):
-            gradient = errors @ regressors.conj()
+            gradient = errors @ np.hstack([windows, -trellis.points[recent]]).conj()
             by_plane = [values[:filtering].reshape(planes, window) for values in (taps, gradient)]
             steer_by_errors(front, levels, by_plane[0], by_plane[1], run, errors, learn)
             if learn:
