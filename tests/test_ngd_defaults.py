@@ -181,3 +181,38 @@ def test_divergence_is_reported_once_and_a_smaller_step_cures_it(kernel, options
     assert ["a step of 50" in message for message in caplog.messages] == [True]
     predictor.step, part = 0.002, slice(3000, 4000)
     assert gain(series, predictor.process(series[:4000]), part) > gain(series, ideal, part) - 0.5
+
+
+def syllables(count, length, seed=0):
+    """Noise through two resonances, which move and change in level as in speech."""
+    rng, pieces = np.random.default_rng(seed), []
+    for _ in range(count):
+        poles = 0.97 * np.exp(1j * np.outer([1, -1], rng.uniform(0.1, 2, 2))).ravel()
+        piece = dsp.lfilter([1], np.poly(poles).real, rng.normal(size=length))
+        pieces.append(piece / piece.std() * rng.uniform(0.2, 1))
+    return np.concatenate(pieces)
+
+
+def test_a_signal_like_speech_is_followed_as_well_as_by_a_tuned_step():
+    speech = syllables(100, 800)
+
+    def gain(**options):
+        predictions = NgdPredictor(10, **options).process(speech)
+        return prediction_gain(speech[20_000:], predictions[20_000:])
+
+    assert gain() > max(gain(step=step, refit=False) for step in (0.1, 0.25, 0.5, 1)) - 1
+
+
+def test_the_step_comes_down_when_a_restless_signal_settles():
+    speech, steady = syllables(20, 800), syllables(1, 600_000, seed=1)
+    predictor = NgdPredictor(10)
+    predictor.process(speech)
+    assert predictor.step == 0.25
+    predictor.process(steady)
+    assert predictor.step <= 1 / 32
+
+
+def test_the_trial_of_a_large_step_does_not_depend_on_chunks(kernel):
+    speech, whole, cut = syllables(12, 800), NgdPredictor(6), NgdPredictor(6)
+    pieces = [cut.process(piece) for piece in np.array_split(speech, 37)]
+    assert np.array_equal(whole.process(speech), np.concatenate(pieces)) and cut.step == 0.25

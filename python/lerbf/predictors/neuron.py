@@ -16,6 +16,7 @@ from lerbf.predictors.rules import ALGORITHMS, Learner
 from lerbf.predictors.scale import FAR_FALL, SURGE_SPAN, Scale
 from lerbf.predictors.tape import Tape
 from lerbf.predictors.terms import Terms
+from lerbf.predictors.trial import TRIAL_SPAN, review_haste
 from lerbf.storage import Saveable
 
 
@@ -106,6 +107,7 @@ class AdaptiveNeuron(Saveable):
         terms, learner = self._terms, self._learner
         self.divergences = 0
         self._held = None
+        learner.set_haste(0)
         self._weights = self._initial_weights.copy()
         self._schedule = Schedule(terms, learner.refit)
         scales = [self._new_scale(is_target=True)]
@@ -234,13 +236,18 @@ class AdaptiveNeuron(Saveable):
         learner.state["batches"] *= was_armed
 
     def _refit(self, rescaled: bool) -> None:
-        learner = self._learner
+        learner, schedule, terms = self._learner, self._schedule, self._terms
         slope, headroom = float(learner.state["slope"]), float(learner.state["headroom"])
-        if fit := self._refitter.fit(self._tape, self._schedule, self.count, slope, headroom):
-            if fit.better or rescaled:
-                self._weights[:] = fit.weights
-                learner.drop_last_update()
-            if not self._terms.num_feedback:
-                learner.change_pace(0.5 if fit.better and fit.is_steady else 2)
-            elif self._schedule.interval >= self._schedule.window // 2:
-                learner.change_pace(0.5)  # no fit can vouch for feedback, so time has to
+        fit = self._refitter.fit(self._tape, schedule, self.count, slope, headroom)
+        if not fit:
+            return
+        is_settled = fit.better and fit.is_steady
+        if schedule.interval >= TRIAL_SPAN:
+            review_haste(self._tape, learner, self._weights, is_settled and schedule.credit > 0)
+        if (fit.better or rescaled) and not learner.haste:
+            self._weights[:] = fit.weights
+            learner.drop_last_update()
+        if not terms.num_feedback:
+            learner.change_pace(0.5 if is_settled else 2)
+        elif schedule.interval >= schedule.window // 2:
+            learner.change_pace(0.5)  # no fit can vouch for feedback, so time has to

@@ -25,6 +25,7 @@ _RULES = {
 _LINEAR = ("lms", "nlms", "rls")
 ALGORITHMS = tuple(_RULES)
 MAX_RLS_TERMS = 520
+HURRIED_STEP = 0.25
 
 
 class Learner(Part):
@@ -70,6 +71,7 @@ class Learner(Part):
         state["search_gain"] = checks.number("search_gain", search_gain, 0, 1e30)
         state["learning"] = True
         self.memory = np.zeros(0)
+        self.haste = 0  # while above zero, an open step is `HURRIED_STEP`
         self.set_forgetting(forgetting)
         self.set_step(step)
         self.start_afresh()
@@ -81,6 +83,7 @@ class Learner(Part):
 
     def set_step(self, step: float | None) -> None:
         self.step = None if step is None else checks.number("step", step, 1e-30, 1e30)
+        self.haste *= step is None
         self.state["step"] = self.step or self._default_step()
         # A step that the user left open is cut short on samples strong enough to make it overshoot.
         is_guarded = self.scaled and step is None
@@ -96,10 +99,19 @@ class Learner(Part):
         if (
             self.step is None
             and self.refit
+            and not self.haste
             and self.state["rule"] in (Rule.CONSTANT, Rule.NORMALIZED)
         ):
             default = self._default_step()
             self.state["step"] = min(max(self.state["step"] * factor, default / 8), default)
+
+    @property
+    def may_hurry(self) -> bool:
+        return self.step is None and bool(self.state["rule"] == Rule.NORMALIZED)
+
+    def set_haste(self, haste: int) -> None:
+        self.haste = haste
+        self.set_step(self.step)
 
     def start_afresh(self) -> None:
         """Forget what the rule has gathered, as after a change of scale."""
@@ -125,7 +137,7 @@ class Learner(Part):
 
     def _default_step(self) -> float:
         if self.refit:
-            return self._gentle_step()
+            return HURRIED_STEP if self.haste else self._gentle_step()
         is_papers = self.state["rule"] >= Rule.NORMALIZED and not self.scaled
         return 1.0 if is_papers else 4 * self._gentle_step()
 
