@@ -227,3 +227,48 @@ def test_intervals_cover_the_true_rate_when_errors_cluster(cluster):
 def test_bad_arguments_are_named(make, cause):
     with pytest.raises(ValueError, match=cause):
         make()
+
+
+@pytest.mark.parametrize("unheard", [100_000, 199_000])
+def test_it_finds_a_short_stream_that_began_late(unheard):
+    sent = symbols(count=200_000)
+    counts = count(sent[unheard:], sent)
+    assert (counts.delay, counts.bit_errors, counts.symbols) == (-unheard, 0, 200_000 - unheard)
+
+
+@pytest.mark.parametrize("kept", [0, 64])
+def test_a_receiver_may_put_out_only_its_bursts_or_payloads(kept):
+    source = lerbf.BurstSource("qpsk", lerbf.random_preamble("qpsk", 64), 1000, 100)
+    _, sent, starts, _ = source.generate(60 * source.period)
+    received = sent.reshape(60, -1)[:, 64 - kept : -100].ravel()
+    counts = count(received, sent, starts=starts, preamble_length=64)
+    assert (counts.symbols, counts.bit_errors, counts.losses) == (60_000, 0, 0)
+
+
+def test_it_recovers_from_a_missing_burst_between_long_gaps():
+    source = lerbf.BurstSource("qpsk", (), 200, 50_000)
+    sent = source.generate(8 * source.period).symbols
+    counts = count(np.delete(sent.reshape(8, -1), 3, axis=0).ravel(), sent)
+    assert counts.locked and counts.lost.symbols == pytest.approx(200, abs=10)
+
+
+BYTES = np.random.default_rng(0).integers(256, size=3000, dtype=np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("sent", "options", "cause"),
+    [
+        (symbols("qpsk"), {"constellation": "bpsk"}, "not points of constellation"),
+        (symbols("16qam"), {"constellation": "qpsk"}, "not points of constellation"),
+        (symbols("16qam") / 10, {"constellation": "16qam"}, "not points of constellation"),
+        (BYTES, {"constellation": None}, "are they packed"),
+        (BYTES & 1, {"constellation": None, "packed": True}, "not packed"),
+    ],
+)
+def test_a_sent_stream_of_another_kind_is_refused(sent, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        count(sent, sent, **options)
+
+
+def test_the_scale_of_psk_does_not_matter():
+    assert count(symbols(), 2 * symbols()).ber == 0

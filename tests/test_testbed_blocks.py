@@ -189,3 +189,12 @@ def test_the_sink_finds_the_link_again_after_a_restart():
 def test_bad_arguments_are_named(make, cause):
     with pytest.raises(ValueError, match=cause):
         make()
+
+
+def test_a_path_that_swallows_more_than_a_buffer_does_not_stall_the_ber_sink():
+    graph, source = gr.top_block(), lerbf.burst_source_c("qpsk")
+    sink = lerbf.ber_sink_c("qpsk", max_bits=100_000)
+    graph.connect(source, blocks.skiphead(gr.sizeof_gr_complex, 240_000), sink)
+    graph.connect((source, 1), (sink, 1))
+    run_to_end(graph, 20)
+    assert (sink.counts().delay, sink.counts().ber) == (-240_000, 0)

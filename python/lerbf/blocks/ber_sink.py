@@ -86,9 +86,14 @@ class _BerSinkBlock(Block):
         return WORK_DONE if is_done else len(received) + len(sent)
 
     def forecast(self, noutput_items: int, ninputs: int) -> list[int]:
-        """Wait only for the stream that is behind: in lock step, slips would add up to a stall."""
-        held = self.history() - 1
-        return [held, held + 1] if self.counter.surplus > 0 else [held + 1, held]
+        """Wait only for the stream that is behind: in lock step, slips would add up to a stall.
+
+        The scheduler halves its request down to 1 before it waits. The try before that offers to
+        take the other stream, whose full buffer would stop a source that feeds both.
+        """
+        held, surplus = self.history() - 1, self.counter.surplus
+        takes_leader = noutput_items in (2, 3) and abs(surplus) < self.counter.max_delay
+        return [held, held + 1] if (surplus > 0) != takes_leader else [held + 1, held]
 
     def handle_general_work(self, _: int, available: list[int], *buffers: Any) -> int:
         """Offer `process` all that there is on each input."""

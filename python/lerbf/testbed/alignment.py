@@ -135,10 +135,13 @@ class Alignment:
             return False
         is_last = self._has_ended and span >= self._available(self.delay - self._near * self._bits)
         delay = self._best_delay(span, self._near)
-        if delay is None and (is_last or span == _LONGEST_SPAN) and self._is_time_to_look_far():
+        if delay is None and (is_last or span == _LONGEST_SPAN) and self._is_time_to_look_far(span):
             if not self._has_arrived(span + self._far):
                 return False
-            delay = self._best_delay(span, min(self._far, max(self.sent.end, self.received.end)))
+            reach = min(self._far, max(self.sent.end, self.received.end))
+            delay = self._best_delay(span, reach)
+            if delay is None and not self._has_matched:
+                delay = self._late_start(span, reach)
         if delay is not None:
             self.delay = delay
             if not self._has_matched:
@@ -152,8 +155,8 @@ class Alignment:
             self._outage += self._take(count)
             return False
         elif span == _LONGEST_SPAN:
-            self._outage += self._take(min(span - span // 8, count))
-            self._failures += 1
+            self._outage += (missed := self._take(min(span - span // 8, count)))
+            self._failures += bool(missed.symbols)  # a gap says nothing
             return count > 0
         else:
             self._span *= 2
@@ -162,9 +165,10 @@ class Alignment:
     def _has_arrived(self, count: int) -> bool:
         return self._has_ended or self._available(self.delay) >= count
 
-    def _is_time_to_look_far(self) -> bool:
-        """That is slow, so it is done ever more rarely."""
-        return self._far > self._near and (self._failures % _MOST_FAILURES).bit_count() <= 1
+    def _is_time_to_look_far(self, span: int) -> bool:
+        """That is slow, so it is done ever more rarely, and never in a gap."""
+        is_due = self._far > self._near and (self._failures % _MOST_FAILURES).bit_count() <= 1
+        return is_due and self.sent.read(self._cursor, span).min() < BLANK
 
     def _match_first(self) -> None:
         """What was sent before the received stream began was not lost: nobody listened."""
@@ -176,8 +180,12 @@ class Alignment:
     def _lock(self, begin: int, end: int) -> None:
         """The streams match again from about `begin` symbols on, and surely at `end`."""
         jump, stop = abs(self.delay - self._delay_when_lost), self._cursor + end
-        if 0 < jump <= _SLIP * self._bits and begin <= _BLUR and self._cursor == self._lost_at:
-            self._cross_slip(end)
+        is_seamless = jump and self._cursor == self._lost_at
+        if is_seamless and begin <= _BLUR and jump <= _SLIP * self._bits:
+            whole, part = divmod(self.delay - self._delay_when_lost, self._bits)
+            self._cross(end, max(-whole, bool(part)))
+        elif is_seamless and not begin:  # nothing is missing, as where gaps are cut out
+            self._cross(end, 0)
         else:
             self._outage += self._take(begin)
         is_loss = self._outage.symbols > (_GLITCH if jump <= _SLIP * self._bits else 0)
@@ -188,12 +196,11 @@ class Alignment:
         self._outage, self._locked, self._locked_at = Tally(), True, self._cursor
         self._good += self._take(stop - self._cursor)
 
-    def _cross_slip(self, end: int) -> None:
-        """Change delays where that makes the fewest errors, and leave out what the slip dropped."""
+    def _cross(self, end: int, dropped: int) -> None:
+        """Change delays where that makes the fewest errors, and leave out `dropped` symbols."""
         old, back = self._delay_when_lost, min(_BLUR, self._cursor - self._locked_at)
         self._cursor -= back
         self._good -= Tally.of_cells(self._cells(back, old), self._bits)
-        dropped = max(-((self.delay - old) // self._bits), bool((self.delay - old) % self._bits))
         before = self._mismatch(back + end - dropped, old)
         after = self._mismatch(back + end, self.delay)[dropped:]
         self._good += self._take(_lowest_point(before - after), old)
@@ -216,6 +223,15 @@ class Alignment:
             return None
         best = jumps[scores > 0.9 * scores.max()]
         return self.delay + int(best[abs(best).argmin()])
+
+    def _late_start(self, span: int, reach: int) -> int | None:
+        """The delay of a received stream that began with what was sent after the span."""
+        probe = self.received.read(self._cursor, span, self.delay)
+        ahead = self.sent.read(self._cursor, span + reach)
+        scores = match_scores(probe, ahead, self._bits, self._stride)
+        if not scores.any():
+            return None
+        return self.delay - int((scores > 0.9 * scores.max()).argmax()) * self._stride
 
 
 def _lowest_point(steps: np.ndarray) -> int:

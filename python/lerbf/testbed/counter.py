@@ -13,6 +13,7 @@ from lerbf.kernels.counting import BLANK, label_values
 from lerbf.receivers.constellation import Constellation
 from lerbf.testbed.alignment import Alignment
 from lerbf.testbed.counts import ErrorCounts, Tally
+from lerbf.testbed.sent_check import SentCheck
 
 MAX_DELAY = 1 << 20
 _BATCH = 1 << 15  # items that gather before they are compared
@@ -61,6 +62,7 @@ class ErrorCounter:
         self.max_delay = checks.integer("max_delay", max_delay, 0, MAX_DELAY)
         delay = checks.integer("delay", delay, -16 * MAX_DELAY, 16 * MAX_DELAY)
         self._alignment = Alignment(self._bits, 1 if packed else self._bits, delay, self.max_delay)
+        self._check = SentCheck(self._points, self._bits, bool(packed))
         self._start: int | None = None  # of the latest burst
         self._gathered = 0
         self.set_burst(preamble_length, payload_length)
@@ -104,6 +106,7 @@ class ErrorCounter:
             items = reference[first : first + _PIECE]
             self._label(items, labels := streams.sent.extend(len(items)))
             self._blank_outside_payloads(labels, streams.sent.end - len(labels), upcoming)
+            self._check.take(items, labels)
             self._gathered += len(items)
             if self._gathered >= _BATCH:
                 self._gathered = 0
