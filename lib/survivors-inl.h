@@ -96,18 +96,26 @@ private:
                 heard -= model_.echo(t, best >> (model_.reach - 1) * bits);
             }
             const C sample = C::all(heard);
-            for (std::size_t v = 0; HasTail && v < vectors; ++v) left[v] = sample - tails(last[v]);
+            // With one symbol a state, the few plausible states' tails are cheaper one by one.
+            const bool by_state = !sizes.kIsSmall && memory == 1;
+            for (std::size_t v = 0; HasTail && !by_state && v < vectors; ++v)
+                left[v] = sample - tails(last[v]);
             for (std::size_t v = 0; v < vectors; ++v)
                 after[v] = hn::Set(d, kFar), next[v] = hn::Zero(du);
             if (kept && order * states > 64) std::fill_n(kept, order * states, kFar);
             for_each_digit(
                 sizes, model_.plausible(sizes, before), [&](std::size_t oldest) HWY_ATTR {
+                    C alike = sample;
+                    if (HasTail && by_state)
+                        alike = C::all(
+                            heard -
+                            model_.tail(words[(at + t - 1) % kRing * states + oldest] >> bits));
                     for (std::size_t v = 0; v < vectors; ++v) {
                         const std::size_t branch = oldest * states + v * N,
                                           from = (branch >> bits) / N;
                         const auto lanes = predecessors(branch, bits);
                         const auto pick = hn::IndicesFromVec(d, lanes);
-                        const C error = (HasTail ? left[from].pick(pick) : sample) -
+                        const C error = (HasTail && !by_state ? left[from].pick(pick) : alike) -
                                         C::load(model_.centers + branch);
                         const V cost = hn::Add(error.norm_plus(hn::LoadU(d, bias + branch)),
                                                hn::TableLookupLanes(before[from], pick));

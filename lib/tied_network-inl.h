@@ -50,7 +50,7 @@ private:
         V before[Sizes::kVectors], least = hn::Zero(d);
         for (std::size_t v = 0; v < vectors; ++v) before[v] = hn::LoadU(d, costs + v * N);
         for (std::size_t t = 0; t < kRun; ++t) {
-            left[t] = model_.groups ? run[t] - tail(older) : run[t];
+            left[t] = model_.groups ? run[t] - model_.tail(older) : run[t];
             if (model_.has_echo())
                 left[t] -= model_.echo(t, older >> (model_.reach - memory - 1) * bits);
             const C sample = C::all(left[t]);
@@ -108,17 +108,6 @@ private:
         for (std::size_t v = 0; v < vectors; ++v)
             hn::StoreU(hn::Sub(before[v], least), d, costs + v * N);
         decisions = older;
-    }
-
-    HWY_INLINE Value tail(Word older)
-    {
-        const std::size_t group_bits = model_.group_digits * bits;
-        Value sum = 0;
-        for (std::size_t group = model_.groups; group-- > 0;)
-            sum +=
-                (model_.tail_tables +
-                 group * model_.group_size)[older >> group * group_bits & ((1u << group_bits) - 1)];
-        return sum;
     }
 
     template <class Sizes>

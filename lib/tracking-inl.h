@@ -88,6 +88,7 @@ public:
         const bool is_fit = !is_silent && error < 4 * noise + levels.tolerance;
         if (!is_silent) levels.noise += (std::min(std::max(error, 1e-6), 4 * noise) - noise) / 32;
         levels.signal += (signal - levels.signal) / 32;
+        levels.input += (power(plane(0)) - levels.input) / 32;
         levels.held += (!is_fit - levels.held) / 32;
         return is_fit;
     }

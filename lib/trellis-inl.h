@@ -131,6 +131,17 @@ struct Trellis {
         }
     }
 
+    // What the symbols before a branch add.
+    HWY_INLINE Value tail(Word older)
+    {
+        const std::size_t group_bits = group_digits * bits;
+        Value sum = 0;
+        for (std::size_t group = groups; group-- > 0;)
+            sum += (tail_tables +
+                    group * group_size)[older >> group * group_bits & ((1u << group_bits) - 1)];
+        return sum;
+    }
+
     bool has_echo() const { return length > reach + 1; }
 
     // What the symbols before the word add at time t. The word's oldest digit joins them next.

@@ -110,6 +110,14 @@ def test_three_fading_paths_are_followed(kind):
     assert errors("qpsk", kind("qpsk", sent[:128]).receive(received), sent).mean() < 1e-3
 
 
+@pytest.mark.parametrize("kind", EQUALIZERS)
+@pytest.mark.parametrize("change_db", [-50, 50])
+def test_a_gain_that_drifts_far_is_followed(kind, change_db):
+    sent, received = multipath("16qam", [0.4j, 1], 26, 400_000)
+    received *= 10 ** np.linspace(0, change_db / 20, len(received))
+    assert errors("16qam", kind("16qam", sent[:128]).receive(received), sent).mean() < 1e-4
+
+
 def test_ler_learns_noise_that_grows_with_the_level():
     rng = np.random.default_rng(0)
     sent = rng.choice([-1.0, 1.0], 200_000)

@@ -146,13 +146,24 @@ def test_the_payload_length_ends_a_burst():
 
 
 @pytest.mark.parametrize("kind", EQUALIZERS)
-@pytest.mark.parametrize("level", [0, 0.1, 1])
+@pytest.mark.parametrize("level", [0, 0.1, 1, 1000])
 def test_the_status_says_when_the_signal_is_gone(kind, level):
     sent, samples = multipath("qpsk", [1, 0.5], 18, 3000)
     noise = level * noisy(np.random.default_rng(1), np.zeros(20_000, complex), 0)
     got = kind("qpsk", sent[:128], status_interval=2000).process(np.r_[samples, noise], [0])
     assert [status["locked"] for status in got.statuses[:2]] == [True, True]
     assert not any(status["locked"] for status in got.statuses[3:])
+
+
+@pytest.mark.parametrize("kind", EQUALIZERS)
+@pytest.mark.parametrize("name", ["bpsk", "qpsk", "8psk"])
+@pytest.mark.parametrize("seed", range(4))
+def test_long_coloured_noise_does_not_pass_for_a_signal(kind, name, seed):
+    sent, samples = radio(name, 1, 25, 2000, seed=seed)
+    noise = noisy(np.random.default_rng(seed), np.zeros(60_000, samples.dtype), 0)
+    equalizer = kind(name, sent[:128])
+    equalizer.process(np.r_[samples, np.convolve(noise, [0.5, 0.7, 0.5])], [0])
+    assert not equalizer.detector.is_locked()
 
 
 @pytest.mark.parametrize("kind", [SequenceEqualizer, LinearEqualizer])

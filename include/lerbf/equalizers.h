@@ -9,7 +9,7 @@ constexpr std::size_t kHistory = 2048, kMaxWindow = 48, kMaxOrder = 64;
 constexpr float kMaxLlr = 100;
 
 struct Levels {
-    double noise, signal, held, tolerance, timing_gain;
+    double noise, signal, held, input, tolerance, timing_gain;
 };
 
 struct Tracker {

@@ -62,11 +62,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     recording = recording_from(options)
     receiver, detector = _receiver_and_detector(options, recording)
-    symbols = options.output or Path(f"{options.recording.stem}-symbols.npy")
-    report = options.report or symbols.with_name(f"{symbols.stem}-bursts.csv")
-    plot = options.plot or symbols.with_suffix(".png")
-    output.refuse_overwriting([*recording.files, options.preamble], [symbols, report, plot])
-    output.check_picture_format(plot)
+    inputs = [*recording.files, options.preamble]
+    symbols, report, plot = output.three_outputs(options, inputs, "symbols", "bursts")
 
     shown: list[tuple[Any, ...]] = []
     plotted, sample = None, np.zeros(0, np.float32)

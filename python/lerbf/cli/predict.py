@@ -50,11 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     recording = recording_from(options)
     predictor = _predictor(options, recording)
-    predictions = options.output or Path(f"{options.recording.stem}-predicted.npy")
-    report = options.report or predictions.with_name(f"{predictions.stem}-gain.csv")
-    plot = options.plot or predictions.with_suffix(".png")
-    output.refuse_overwriting(recording.files, [predictions, report, plot])
-    output.check_picture_format(plot)
+    predictions, report, plot = output.three_outputs(options, recording.files, "predicted", "gain")
 
     count = 2 * min(max(recording.length // 200, 1), _STRETCHES // 2)
     edges = np.linspace(0, recording.length, count + 1).astype(np.int64)

@@ -106,7 +106,7 @@ def equalize(
         )
         branches = recent[:, : -memory - 2 : -1] @ trellis.order ** np.arange(memory + 1)
         errors = run - trellis.points[recent] @ taps[filtering:] - join(table[:BIAS, branches])
-        if is_fit_to_learn(levels, run, errors, RUN * power(target)):
+        if is_fit_to_learn(levels, conditioned[:, 0, :RUN], run, errors, RUN * power(target)):
             gradient = errors @ np.hstack([windows, -trellis.points[recent]]).conj()
             by_plane = [values[:filtering].reshape(planes, window) for values in (taps, gradient)]
             steer_by_errors(front, levels, by_plane[0], by_plane[1], run, errors, learn)

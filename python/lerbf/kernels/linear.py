@@ -65,7 +65,7 @@ def equalize_linear(
         labels = known[out] if len(known) else distances.argmin(1)
         wanted = centers[labels]
         errors = run - wanted
-        if is_fit_to_learn(levels, run, errors, 1):
+        if is_fit_to_learn(levels, conditioned[:, 0, :RUN], run, errors, 1):
             gradient = (errors @ windows.conj()).reshape(planes, window)
             steer_by_errors(
                 front, levels, taps.reshape(planes, window) / gain, gradient, run, errors, learn

@@ -15,7 +15,8 @@ LEVELS = np.dtype(
     [
         ("noise", "f8"),  # running means of the square error,
         ("signal", "f8"),  # of the filtered samples' power,
-        ("held", "f8"),  # and of how often a run was unfit to learn from
+        ("held", "f8"),  # of how often a run was unfit to learn from,
+        ("input", "f8"),  # and of the conditioned samples' power
         ("tolerance", "f8"),  # mean square error that wrong decisions alone can cause
         ("timing_gain", "f8"),  # zero at one sample a symbol
     ]
@@ -38,7 +39,7 @@ def pace(levels: np.ndarray) -> float:
 
 
 def is_fit_to_learn(
-    levels: np.ndarray, run: np.ndarray, errors: np.ndarray, expected: float
+    levels: np.ndarray, inputs: np.ndarray, run: np.ndarray, errors: np.ndarray, expected: float
 ) -> bool:
     """Update the running means. Silence and spikes teach nothing."""
     noise, is_silent = float(levels["noise"]), power(run) < 0.05 * expected
@@ -46,6 +47,7 @@ def is_fit_to_learn(
     if not is_silent:
         levels["noise"] += (min(max(power(errors), 1e-6), 4 * noise) - noise) / 32
     levels["signal"] += (power(run) - levels["signal"]) / 32
+    levels["input"] += (power(inputs) - levels["input"]) / 32
     levels["held"] += ((not is_fit) - levels["held"]) / 32
     return bool(is_fit)
 

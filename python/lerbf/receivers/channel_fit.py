@@ -215,8 +215,9 @@ def _significant_taps(
     noise = np.vdot(residual, residual).real / (len(residual) - preamble.width - 1) + _NOISE_FLOOR
     energy = _energy(taps) / (noise * preamble.inverse.diagonal().real)
     degrees = taps.shape[1] * (1 + np.iscomplexobj(taps))
-    # Each tap inside the stretch costs a little; only a clear one extends it.
-    worth = np.where(energy > 1 + 7 / degrees**0.75, energy, 0) - 2.5
+    # Each tap inside the stretch costs a little; only one that is clear, and matters, extends it.
+    clear = max(1 + 7 / degrees**0.75, 0.008 * len(residual))
+    worth = np.where(energy > clear, energy, 0) - 2.5
     peak = int(energy.argmax())
     worth[peak] = 0
     before = int(worth[peak::-1].cumsum().argmax())

@@ -92,6 +92,14 @@ class LinearDetector(TrackingDetector):
     ) -> None:
         self._run(samples, _DECIDE, symbols.view(np.float32).reshape(len(symbols), -1), llrs, learn)
 
+    def review(self, samples: SampleBuffer, learn: bool) -> None:
+        """Move a drift of the gain from the weights to the front end."""
+        if learn and self._has_gain_moved() and self.is_locked():
+            power, self.levels["input"] = float(self.levels["input"]), 1
+            self.front.state["gain"] /= power**0.5
+            self.weights *= power**0.5
+            self.inverse *= power
+
     def target(self) -> np.ndarray:
         return np.ones(1, self._channel.dtype)
 

@@ -15,6 +15,13 @@ _COMPLEX_BURSTS = np.array(
     [(1, *rest) for rest in itertools.product((0, 1, -1, 1j, -1j), repeat=3)]
 )
 _LAG_PAIRS = np.subtract.outer(np.arange(4), np.arange(4))
+_TRANSFORM = np.exp(-2j * np.pi * np.outer(np.arange(0.5, 32) / 32, np.arange(16)))
+
+
+def spectral_snr(channel: np.ndarray, noise: float) -> float:
+    """The SNR of a flat channel with this one's capacity. Coloured noise cannot inflate it."""
+    gains = np.abs(_TRANSFORM[:, : len(channel)] @ channel)
+    return math.expm1(np.log1p(gains * gains / noise).sum() / len(gains))
 
 
 def is_signal(snr: float, constellation: Constellation, is_complex: bool) -> bool:
@@ -22,7 +29,8 @@ def is_signal(snr: float, constellation: Constellation, is_complex: bool) -> boo
 
     Rate-distortion theory bounds the SNR that a search can make up from noise alone.
     """
-    return snr + 1 > len(constellation) ** (1 if is_complex else 2)
+    margin = 1.3 if len(constellation) > 4 else 1  # large searches come close to that bound
+    return snr + 1 > margin * len(constellation) ** (1 if is_complex else 2)
 
 
 def error_rate(target: np.ndarray, noise: float, constellation: Constellation) -> float:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lerbf.kernels.front_end import CLIP
 from lerbf.kernels.tracking import LEVELS
 from lerbf.receivers import quality
 from lerbf.receivers.channel_fit import ChannelFit
@@ -33,9 +34,8 @@ class TrackingDetector(Detector):
         return self.front.sample + self._center * self.front.sps
 
     def is_locked(self) -> bool:
-        noise, signal, held, *_ = self.levels.item()
-        is_complex = np.iscomplexobj(self._channel)
-        return held < 0.5 and quality.is_signal(signal / noise, self.constellation, is_complex)
+        noise, signal, *_ = self.levels.item()
+        return self._is_clear(signal / noise)
 
     def status(self) -> dict[str, Any]:
         noise, signal, *_ = self.levels.item()
@@ -50,12 +50,21 @@ class TrackingDetector(Detector):
             **self.front.status(),
         }
 
+    def _is_clear(self, snr: float) -> bool:
+        _, _, held, power, *_ = self.levels.item()
+        is_signal = quality.is_signal(snr, self.constellation, np.iscomplexobj(self._channel))
+        # Samples that are all clipped look like perfect symbols.
+        return is_signal and held < 0.5 and power < (CLIP / 2) ** 2
+
+    def _has_gain_moved(self) -> bool:
+        return not 0.25 < self.levels["input"] < 3
+
     def _adopt(
         self, fit: ChannelFit, center: float, noise: float, signal: float, timing_gain: float
     ) -> None:
         """The next output's symbol arrives `center` symbols past the front end."""
         tolerance = (self.constellation.spacing / self.constellation.rms) ** 2 / 4
-        self.levels: np.ndarray = np.array((noise, signal, 0, tolerance, timing_gain), LEVELS)
+        self.levels: np.ndarray = np.array((noise, signal, 0, 1, tolerance, timing_gain), LEVELS)
         self._center = center
         self._channel = fit.taps.ravel() / (self.front.gain * self.constellation.rms)
         self._fit_noise, self._fit_signal, self._fit_snr = noise, signal, fit.snr

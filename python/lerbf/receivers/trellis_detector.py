@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lerbf.receivers import quality
 from lerbf.receivers.channel_fit import MARGIN, ChannelFit, fit_channel
 from lerbf.receivers.constellation import Constellation
 from lerbf.receivers.detector import RUN, NoPreamble
@@ -43,6 +44,7 @@ class TrellisDetector(TrackingDetector):
         self.is_network = is_network
         self.soft_output = soft_output
         self.payload_length = payload_length
+        self._lifetime = _LONGEST_FIT
         self.ler = (0.0, 1.0)  # the step, and rho in nats
         self._known, self._symbols = len(known), 0
         self._start(samples, fit, known, 0)
@@ -70,15 +72,27 @@ class TrellisDetector(TrackingDetector):
         is_steady = 0.6 < noise / self._fit_noise < 1.4 and 0.5 < signal / self._fit_signal < 2
         # On a channel that stands still, the kernel's step falls as 1 / n.
         is_hurried = self.state.tracker["step"] > 0.03 + 2.5 * RUN / (self._known + self._symbols)
-        if self._symbols < self._refit_at and is_steady and not is_hurried:
+        is_due = self._symbols >= self._refit_at or self._has_gain_moved()
+        if is_steady and not (is_due or is_hurried):
             return
-        lifetime = min(16 * self._symbols, _LONGEST_FIT)
-        if learn and self.is_locked():
+        speed = 0.0
+        if learn and self._is_clear(signal / noise):
             # A payload that is too regular to fit leaves the model as it is.
             with contextlib.suppress(NoPreamble, ValueError):
-                if speed := self._refit(samples):
-                    lifetime = min(max(int(_TRACKABLE / speed), _SHORTEST_FIT), lifetime)
-        self._refit_at = self._symbols + lifetime // RUN * RUN
+                speed = self._refit(samples)
+        # A short fit can miss the fading, so the next may only be twice as far off.
+        lifetime = int(_TRACKABLE / speed) if speed else 2 * self._lifetime
+        self._lifetime = min(max(lifetime // RUN * RUN, _SHORTEST_FIT), _LONGEST_FIT)
+        self._refit_at = self._symbols + min(self._lifetime, 16 * self._symbols)
+
+    def is_locked(self) -> bool:
+        """Stricter than the mere ratio of powers, which a search on coloured noise can reach."""
+        noise, signal, *_ = self.levels.item()
+        target = self.target()
+        # An MMSE filter has already averaged over the spectrum.
+        snr = 1 / noise - 1 if self._is_filtered else quality.spectral_snr(target, noise)
+        is_loud_enough = bool(signal > 0.6 * np.vdot(target, target).real)
+        return is_loud_enough and self._is_clear(snr)
 
     def target(self) -> np.ndarray:
         return self.state.target
@@ -101,7 +115,8 @@ class TrellisDetector(TrackingDetector):
             is_network=self.is_network,
             soft_output=self.soft_output,
         )
-        self._curved, self._fitted_at = model.curved, self._symbols
+        self._curved, self._is_filtered = model.curved, model.is_filtered
+        self._fitted_at = self._symbols
         signal = float(np.vdot(design.target, design.target).real)
         self._adopt(fit, design.lead + fit.center - RUN, design.error, signal, design.timing_gain())
         self.front.move(shift - design.lead)

@@ -16,6 +16,7 @@ from lerbf.receivers.preamble import lagged
 
 _CHEAP_BRANCHES, _USUAL_BRANCHES = 256, 1024
 _TAIL_SHARE = 0.03  # of the target's energy, that may be left to feedback alone
+_INAUDIBLE = 0.003  # of the error, that the end of the target may add if it is cut off
 _CLEAR = 130  # squared distance over noise at which an error is rarer than one in 1e8
 _REGULARIZATION = 0.03
 
@@ -109,4 +110,7 @@ def _choose_filter(
     # Little is gained from more states once they span most of the energy, or errors are rare.
     enough = min((1 - _TAIL_SHARE) * energy[-1], _CLEAR * design.error / spacing**2)
     needed = int(np.argmax(energy >= enough))
-    return design, max(min(needed, memory_within(_USUAL_BRANCHES)), least)
+    memory = max(min(needed, memory_within(_USUAL_BRANCHES)), least)
+    audible = int(np.argmax(energy[-1] - energy < _INAUDIBLE * design.error))
+    design.target = design.target[: max(audible, memory) + 1]
+    return design, memory

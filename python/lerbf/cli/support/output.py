@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import csv
 import itertools
 import os
@@ -40,6 +41,18 @@ def refuse_overwriting(inputs: Iterable[Path | None], outputs: Iterable[Path | N
             cause = "it is a folder" if output.is_dir() else "its folder is missing or read-only"
             raise OSError(f"cannot write {output}: {cause}")
         taken.append(output)
+
+
+def three_outputs(
+    options: argparse.Namespace, inputs: Iterable[Path | None], samples: str, report: str
+) -> tuple[Path, Path, Path]:
+    """Where a recording's samples, report and plot go, with these endings unless they are named."""
+    samples_path = options.output or Path(f"{options.recording.stem}-{samples}.npy")
+    report_path = options.report or samples_path.with_name(f"{samples_path.stem}-{report}.csv")
+    plot_path = options.plot or samples_path.with_suffix(".png")
+    refuse_overwriting(inputs, [samples_path, report_path, plot_path])
+    check_picture_format(plot_path)
+    return samples_path, report_path, plot_path
 
 
 def print_table(columns: Columns) -> None:
