@@ -204,12 +204,19 @@ def test_a_signal_like_speech_is_followed_as_well_as_by_a_tuned_step():
 
 
 def test_the_step_comes_down_when_a_restless_signal_settles():
-    speech, steady = syllables(20, 800), syllables(1, 600_000, seed=1)
+    speech, steady = syllables(20, 800), syllables(1, 2_000_000, seed=1)
     predictor = NgdPredictor(10)
     predictor.process(speech)
     assert predictor.step == 0.25
     predictor.process(steady)
     assert predictor.step <= 1 / 32
+
+
+def test_rare_changes_keep_the_small_step():
+    predictor, signal = NgdPredictor(16), syllables(2, 200_000).astype(np.float32)
+    for piece in np.split(signal, 8) * 10:
+        predictor.process(piece)
+        assert predictor.step <= 1 / 32
 
 
 def test_the_trial_of_a_large_step_does_not_depend_on_chunks(kernel):

@@ -16,7 +16,7 @@ from lerbf.predictors.rules import ALGORITHMS, Learner
 from lerbf.predictors.scale import FAR_FALL, SURGE_SPAN, Scale
 from lerbf.predictors.tape import Tape
 from lerbf.predictors.terms import Terms
-from lerbf.predictors.trial import TRIAL_SPAN, review_haste
+from lerbf.predictors.trial import Haste
 from lerbf.storage import Saveable
 
 
@@ -107,7 +107,8 @@ class AdaptiveNeuron(Saveable):
         terms, learner = self._terms, self._learner
         self.divergences = 0
         self._held = None
-        learner.set_haste(0)
+        self._haste = Haste()
+        learner.set_hurried(False)
         self._weights = self._initial_weights.copy()
         self._schedule = Schedule(terms, learner.refit)
         scales = [self._new_scale(is_target=True)]
@@ -241,13 +242,11 @@ class AdaptiveNeuron(Saveable):
         fit = self._refitter.fit(self._tape, schedule, self.count, slope, headroom)
         if not fit:
             return
-        is_settled = fit.better and fit.is_steady
-        if schedule.interval >= TRIAL_SPAN:
-            review_haste(self._tape, learner, self._weights, is_settled and schedule.credit > 0)
-        if (fit.better or rescaled) and not learner.haste:
+        self._haste.review(self._tape, learner, self._weights, schedule.interval, fit.better)
+        if (fit.better or rescaled) and not learner.hurried:
             self._weights[:] = fit.weights
             learner.drop_last_update()
         if not terms.num_feedback:
-            learner.change_pace(0.5 if is_settled else 2)
+            learner.change_pace(0.5 if fit.better and fit.is_steady else 2)
         elif schedule.interval >= schedule.window // 2:
             learner.change_pace(0.5)  # no fit can vouch for feedback, so time has to

@@ -71,7 +71,7 @@ class Learner(Part):
         state["search_gain"] = checks.number("search_gain", search_gain, 0, 1e30)
         state["learning"] = True
         self.memory = np.zeros(0)
-        self.haste = 0  # while above zero, an open step is `HURRIED_STEP`
+        self.hurried = False  # whether an open step is `HURRIED_STEP`
         self.set_forgetting(forgetting)
         self.set_step(step)
         self.start_afresh()
@@ -83,7 +83,7 @@ class Learner(Part):
 
     def set_step(self, step: float | None) -> None:
         self.step = None if step is None else checks.number("step", step, 1e-30, 1e30)
-        self.haste *= step is None
+        self.hurried &= step is None
         self.state["step"] = self.step or self._default_step()
         # A step that the user left open is cut short on samples strong enough to make it overshoot.
         is_guarded = self.scaled and step is None
@@ -99,7 +99,7 @@ class Learner(Part):
         if (
             self.step is None
             and self.refit
-            and not self.haste
+            and not self.hurried
             and self.state["rule"] in (Rule.CONSTANT, Rule.NORMALIZED)
         ):
             default = self._default_step()
@@ -109,8 +109,8 @@ class Learner(Part):
     def may_hurry(self) -> bool:
         return self.step is None and bool(self.state["rule"] == Rule.NORMALIZED)
 
-    def set_haste(self, haste: int) -> None:
-        self.haste = haste
+    def set_hurried(self, hurried: bool) -> None:
+        self.hurried = hurried
         self.set_step(self.step)
 
     def start_afresh(self) -> None:
@@ -137,7 +137,7 @@ class Learner(Part):
 
     def _default_step(self) -> float:
         if self.refit:
-            return HURRIED_STEP if self.haste else self._gentle_step()
+            return HURRIED_STEP if self.hurried else self._gentle_step()
         is_papers = self.state["rule"] >= Rule.NORMALIZED and not self.scaled
         return 1.0 if is_papers else 4 * self._gentle_step()
 
