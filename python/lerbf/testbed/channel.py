@@ -16,7 +16,7 @@ from lerbf.testbed.bursts import BurstSource
 from lerbf.testbed.filters import Fir, Resampler, root_raised_cosine
 from lerbf.testbed.multipath import channel_taps
 from lerbf.testbed.noise import NoiseSource, stream_type
-from lerbf.testbed.seeds import stream_key
+from lerbf.testbed.seeds import child_seed
 
 SNR_KINDS = ("snr", "esn0", "ebn0")
 MAX_INTERFERERS = 16
@@ -91,7 +91,7 @@ class Channel:
         ]
         self._clock = Resampler(self.dtype)
         self._noise = NoiseSource(
-            seed=int.from_bytes(stream_key(seed, "channel").tobytes()),
+            seed=child_seed(seed, "channel"),
             impulse_probability=impulse_probability,
             impulse_db=impulse_db,
             dtype=self.dtype,
@@ -188,9 +188,8 @@ class Channel:
         return len(signal)
 
     def _source(self, seed: int, purpose: str) -> BurstSource:
-        seed = int.from_bytes(stream_key(seed, purpose).tobytes())
         shape: dict[str, Any] = {"sps": self.sps, "rolloff": self._rolloff, "dtype": self.dtype}
-        return BurstSource(self.constellation, seed=seed, **shape)
+        return BurstSource(self.constellation, seed=child_seed(seed, purpose), **shape)
 
     def _power_gain(self, taps: np.ndarray) -> float:
         """The constellation's mean, as on-off keying has, sees only the gain at zero frequency."""
