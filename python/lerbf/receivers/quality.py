@@ -19,9 +19,13 @@ _TRANSFORM = np.exp(-2j * np.pi * np.outer(np.arange(0.5, 32) / 32, np.arange(16
 
 
 def spectral_snr(channel: np.ndarray, noise: float) -> float:
-    """The SNR of a flat channel with this one's capacity. Coloured noise cannot inflate it."""
-    gains = np.abs(_TRANSFORM[:, : len(channel)] @ channel)
-    return math.expm1(np.log1p(gains * gains / noise).sum() / len(gains))
+    """The SNR of a flat channel with this one's capacity, marked down if the two differ.
+
+    A search on coloured noise leaves a coloured residual, whose mean power flatters it.
+    """
+    snrs = np.abs(_TRANSFORM[:, : len(channel)] @ channel) ** 2 / noise
+    flat = math.expm1(np.log1p(snrs).sum() / len(snrs))
+    return flat * float(flat * len(snrs) / (snrs.sum() + 1e-9)) ** 0.25
 
 
 def is_signal(snr: float, constellation: Constellation, is_complex: bool) -> bool:

@@ -76,7 +76,9 @@ class TrellisDetector(TrackingDetector):
         if is_steady and not (is_due or is_hurried):
             return
         speed = 0.0
-        if learn and self._is_clear(signal / noise):
+        # A refit to noise would only confirm itself, but a fade needs one most when lock is weak.
+        is_fading = self._lifetime <= _FIRST_REFIT and self._is_clear(signal / noise)
+        if learn and (is_fading or self.is_locked()):
             # A payload that is too regular to fit leaves the model as it is.
             with contextlib.suppress(NoPreamble, ValueError):
                 speed = self._refit(samples)
