@@ -125,7 +125,8 @@ void tally_cells(Span<const std::uint16_t> received, Span<const std::uint16_t> s
                  Span<std::int64_t, 2> cells)
 {
     require(cells.shape[0] == 3 && sent.size() == 128 * cells.shape[1] &&
-                received.size() == sent.size(), "both streams must fill the cells");
+                received.size() == sent.size(),
+            "both streams must fill the cells");
     require(bits >= 1 && bits <= 8, "a label has 1 to 8 bits");
     HWY_DYNAMIC_DISPATCH(TallyCells)(received.data, sent.data, bits, cells);
 }

@@ -15,10 +15,17 @@ void continue_signal(int kind, Span<double> past, Span<float> samples)
         }
     };
     switch (kind) {
-    case 0: run([&](double u) { return u - 0.41 * d + 1.27 * c - 1.85 * b + 1.79 * a; }); break;
-    case 1: run([&](double u) { return a / (1 + a * a) + u * u * u; }); break;
-    case 2: run([&](double) { return 1 + 0.3 * b - 1.4 * a * a; }); break;
-    default: require(false, "there are three kinds of signal");
+    case 0:
+        run([&](double u) { return u - 0.41 * d + 1.27 * c - 1.85 * b + 1.79 * a; });
+        break;
+    case 1:
+        run([&](double u) { return a / (1 + a * a) + u * u * u; });
+        break;
+    case 2:
+        run([&](double) { return 1 + 0.3 * b - 1.4 * a * a; });
+        break;
+    default:
+        require(false, "there are three kinds of signal");
     }
     past[0] = a, past[1] = b, past[2] = c, past[3] = d;
 }
