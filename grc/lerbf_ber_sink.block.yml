@@ -124,7 +124,7 @@ documentation: |-
   Counts bit and symbol errors. It finds the delay itself, and finds it again after a slip or a lost burst. Lost stretches are counted apart, and stay in the total, so a broken link never reads as a good one.
 
   Label: with one, the result is printed when the flowgraph stops.
-  Constellation: the symbols must be on its scale. A point's index is its bit label.
+  Constellation: that of the sent symbols, or the sink stops with an error. The received ones must be on its scale. A point's index is its bit label.
   Stop after: the sink then ends its stream, which also cuts short the branches that share its source.
   Search Range: how far from Expected Delay it looks, in symbols or bits.
   Burst Tag: on the sent stream. A Burst Source's tells the sink to leave out preambles and gaps. For any other, set Preamble Length and Payload Length.

@@ -266,8 +266,11 @@ BYTES = np.random.default_rng(0).integers(256, size=3000, dtype=np.uint8)
     ],
 )
 def test_a_sent_stream_of_another_kind_is_refused(sent, options, cause):
-    with pytest.raises(ValueError, match=cause):
-        count(sent, sent, **options)
+    counter = lerbf.ErrorCounter(**options)
+    for _ in range(2):
+        with pytest.raises(ValueError, match=cause):
+            counter.process(sent, sent)
+    assert counter.counts.bits == 0
 
 
 def test_the_scale_of_psk_does_not_matter():

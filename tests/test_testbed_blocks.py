@@ -198,3 +198,12 @@ def test_a_path_that_swallows_more_than_a_buffer_does_not_stall_the_ber_sink():
     graph.connect((source, 1), (sink, 1))
     run_to_end(graph, 20)
     assert (sink.counts().delay, sink.counts().ber) == (-240_000, 0)
+
+
+def test_a_ber_sink_with_the_wrong_constellation_prints_that_and_no_rate(capsys):
+    graph, source = gr.top_block(), lerbf.burst_source_c("qpsk")
+    sink = lerbf.ber_sink_c("bpsk", label="link")
+    for port in (0, 1):
+        graph.connect((source, port), (sink, port))
+    run_to_end(graph, 20)
+    assert capsys.readouterr().out.startswith("link: sent holds symbols such as")

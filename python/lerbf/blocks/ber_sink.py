@@ -105,7 +105,7 @@ class _BerSinkBlock(Block):
 
     def stop(self) -> bool:
         if self._label:
-            print(f"{self._label}: {self.counts()}", flush=True)
+            print(f"{self._label}: {self.error or self.counts()}", flush=True)
         return True
 
     def _burst_starts(self, count: int) -> list[int]:

@@ -16,17 +16,20 @@ class SentCheck:
     def __init__(self, points: np.ndarray | None, bits: int, packed: bool) -> None:
         self._points, self._bits, self._packed = points, bits, packed
         self._items, self._labels = np.zeros(0, np.uint8), np.zeros(0, np.uint16)
+        self._fault: str | None = None
 
     def take(self, items: np.ndarray, labels: np.ndarray) -> None:
-        if len(self._items) == _SPAN:
-            return
-        counted = np.flatnonzero(labels < BLANK)[: _SPAN - len(self._items)]
-        self._items = np.append(self._items, items[counted])
-        self._labels = np.append(self._labels, labels[counted])
-        if len(self._items) and (fault := self._fault()):
-            raise ValueError(f"sent holds {fault}")
+        """A stream that is refused stays so, and its `labels` are blanked: none is counted."""
+        if len(self._items) < _SPAN and not self._fault:
+            counted = np.flatnonzero(labels < BLANK)[: _SPAN - len(self._items)]
+            self._items = np.append(self._items, items[counted])
+            self._labels = np.append(self._labels, labels[counted])
+            self._fault = self._find_fault() if len(counted) else None
+        if self._fault:
+            labels[:] = BLANK
+            raise ValueError(f"sent holds {self._fault}")
 
-    def _fault(self) -> str | None:
+    def _find_fault(self) -> str | None:
         items, points = self._items, self._points
         if points is not None:
             radii, nearest = abs(points), points[self._labels]
