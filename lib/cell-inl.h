@@ -54,19 +54,11 @@ struct Cell {
 
     Cell(CellTracker& tracker, Span<CellUser> users, Span<float, 4> signatures, Span<float, 3> past,
          Span<const float, 2> given)
-        : tracker(tracker),
-          users(users),
-          signatures(signatures),
-          past(past),
-          count(users.size()),
-          chips(signatures.shape[3] / kLags),
-          order(given.shape[1]),
-          points(order + 1),
-          estimates(count),
-          places(kLags * chips),
+        : tracker(tracker), users(users), signatures(signatures), past(past), count(users.size()),
+          chips(signatures.shape[3] / kLags), order(given.shape[1]), points(order + 1),
+          estimates(count), places(kLags * chips),
           storage(hwy::AllocateAligned<float>(2 * size() + count * (order + 1) * kSlots)),
-          received(row<Complex>(storage.get(), chips * kStride)),
-          residual(received + size())
+          received(row<Complex>(storage.get(), chips * kStride)), residual(received + size())
     {
         std::fill_n(storage.get(), size(), 0.0f);
         for (size_t n = 0; n < order; ++n) points[n] = row<Complex>(given.data, order)[n];

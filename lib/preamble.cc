@@ -35,17 +35,9 @@ double dot(const double* left, const double* right, size_t length)
 class SegmentFit {
 public:
     SegmentFit(size_t parts, size_t targets, size_t length, size_t reach)
-        : parts(parts),
-          targets(targets),
-          length(length),
-          reach(reach),
-          span(length + 2 * reach),
-          columns(parts * (2 * reach + 1)),
-          width(columns + targets),
-          window(parts * span),
-          ones(span, 1.0),
-          sums(columns),
-          system(columns * width)
+        : parts(parts), targets(targets), length(length), reach(reach), span(length + 2 * reach),
+          columns(parts * (2 * reach + 1)), width(columns + targets), window(parts * span),
+          ones(span, 1.0), sums(columns), system(columns * width)
     {
     }
 
@@ -189,9 +181,9 @@ void explain_preamble(Span<const float, 2> samples, std::size_t sps,
     require(shares.shape[0] == starts.size() && shares.shape[1] == 2, "two shares a start");
     const std::size_t ahead = (preamble.shape[0] * preamble.shape[2] + reach - 1) * sps;
     for (std::size_t index = 0; index < starts.size(); ++index)
-        require(
-            starts[index] >= std::int64_t(reach * sps) && starts[index] + ahead < samples.shape[0],
-            "a start lies outside the samples");
+        require(starts[index] >= std::int64_t(reach * sps) &&
+                    starts[index] + ahead < samples.shape[0],
+                "a start lies outside the samples");
     HWY_DYNAMIC_DISPATCH(ExplainPreamble)(samples, sps, starts, preamble, reach, shares);
 }
 
