@@ -138,7 +138,7 @@ documentation: |-
 
   Constellation: a list of up to 64 points, a constellation object, or a name such as "qpsk".
   Training Sequence: a flat list for one user among unknown others, or one row for each user in the signal, to detect them all. Set Users Detected to the number of rows. 256 pseudo-random symbols do well.
-  Training Start Tag: its key. The tag may lie half a symbol from the preamble's first chip. Every tag retrains.
+  Training Start Tag: its key. The tag may lie from half a symbol before the preamble's first chip to one symbol after. Every tag retrains.
   Codes: optional, one row a user, such as lerbf.spreading_codes("gold", 3, 31). With them a shorter preamble does.
   Payload Length: symbols after the preamble, after which zeros come out. None goes on until the next tag.
   Soft Output: adds a port of log-likelihood ratios, user by user, positive for a one, most significant bit first. Set Bits per Symbol to the constellation's.

@@ -82,7 +82,7 @@ public:
             CellUser& state = cell.users[user];
             state.absent = std::clamp(run_total(own.silent) / kRun, 1e-5f, 0.95f);
             state.doubt += (1 - run_total(own.best) / kRun - state.doubt) / 64;
-            noise += own.energy * run_total(own.variances) / (cell.chips * kRun);
+            noise += own.energy * uncertainty(user) / (cell.chips * kRun);
             sent += is_sending(user) ? own.energy : 0;
         }
         CellTracker& tracker = cell.tracker;
@@ -108,11 +108,17 @@ private:
         return cell.users[user].absent < 0.25f && cell.users[user].last > cell.users[user].first;
     }
 
+    float uncertainty(size_t user) const
+    {
+        const float load = cell.count * cell.users[user].exposure;
+        return run_total(cell.estimates[user].variances) / (1 + 2 * load);
+    }
+
     Value measure(size_t user)
     {
         auto& own = cell.estimates[user];
         const auto taps = cell.signature(user), means = own.means + 0;
-        const float variance = run_total(own.variances);
+        const float variance = uncertainty(user);
         const float scale = 1 / std::max(run_product(means, means).real() + variance, kRun / 2.0f);
         Value* const step = &steps[user * cell.places.size()];
         Value along = 0;
@@ -129,14 +135,15 @@ private:
         CellUser& state = cell.users[user];
         const auto taps = cell.signature(user), trend = cell.signature(user, 1);
         const Value error = gains[user] - Value(0, phase);
+        const float gain_step = 0.6f / (1 + 10 * state.doubt), pace = 1 / (1 + 60 * state.doubt);
         const Value gain =
-            1.0f + error * (0.6f / std::max(std::sqrt(std::norm(error)) / 0.25f, 1.0f));
+            1.0f + error * (gain_step / std::max(std::sqrt(std::norm(error)) / 0.25f, 1.0f));
         const float rate = state.step;
         float agreement = 0, size = 1e-20f;
         for (int tap = state.first; tap < state.last; ++tap) {
             const Value step = steps[user * cell.places.size() + tap] - gains[user] * taps[tap];
             agreement += (std::conj(trend[tap]) * step).real(), size += std::norm(step);
-            taps.set(tap, gain * taps[tap] + rate * step);
+            taps.set(tap, gain * taps[tap] + pace * rate * step);
             trend.set(tap, (1 - rate) * trend[tap] + step);
         }
         const float grown = rate * (1 + std::clamp(2 * rate * agreement / size, -0.3f, 0.3f));

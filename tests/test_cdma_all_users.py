@@ -158,3 +158,22 @@ def test_the_decorrelator_ignores_power_and_the_matched_filter_does_not():
     decorrelated = cdma.DecorrelatingReceiver(mixing, 0, 0.1).error_rate()
     assert decorrelated == pytest.approx(ndtr(-(((1 - correlation**2) / 0.1) ** 0.5)))
     assert cdma.MatchedFilterReceiver(mixing, 0, 0.1).error_rate() == pytest.approx(0.5)
+
+
+def test_tracking_does_not_run_away_in_a_full_and_noisy_cell():
+    errors = 0
+    for seed in range(4):
+        cell = Cell(16, 16, 6, "bpsk", 3000, is_complex=False, seed=seed)
+        outputs = [cell.detector(frozen=on).receive(cell.samples, cell.tag) for on in (False, True)]
+        errors += np.array([cell.errors(symbols).sum() for symbols in outputs])
+    assert errors[0] < 1.1 * errors[1]
+
+
+def test_a_tag_may_be_a_whole_symbol_late():
+    assert Cell(8, 16, 16, out_of_step=True).error_rate(tag_error=16) == 0
+
+
+def test_a_transposed_preamble_is_named():
+    cell = Cell(4, 16)
+    with pytest.raises(ValueError, match="one row a user"):
+        cdma.CdmaDetector(cell.points, cell.sent[:256], 16)

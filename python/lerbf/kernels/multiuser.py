@@ -13,6 +13,7 @@ from lerbf.kernels.joint_search import search_jointly
 MAX_LLR = 100.0
 _MIN_STEP, _MAX_STEP = 1 / 256, 0.4
 _GAIN_STEP, _MOST_GAIN_ERROR = 0.6, 0.25
+_GAIN_WARINESS, _SHAPE_WARINESS = 10, 60  # the more errors a user makes, the slower it learns
 
 
 @kernel
@@ -94,6 +95,9 @@ def _track(cell: Cell, front: np.ndarray, signatures: np.ndarray, learn: bool) -
     sending = (users["absent"] < 0.25) & (users["last"] > users["first"])
 
     means, variances = cell.means[:, :RUN], cell.variances[:, :RUN].sum(1)
+    # Cancellation is cautious under load. Its variances, taken at their word, would shrink the
+    # signatures and raise the noise from run to run.
+    variances /= 1 + 2 * len(users) * users["exposure"]
     noise = _residual_power(cell) + cell.energies @ variances / cell.residual[:, :RUN].size
     is_fit = sending.any() and noise < 6 * cell.noise + 0.02 * tracker["spacing"] ** 2
     is_fit = is_fit and not _explains_little(cell, cell.energies @ sending)
@@ -117,10 +121,12 @@ def _track(cell: Cell, front: np.ndarray, signatures: np.ndarray, learn: bool) -
 
     gains = gains - 1j * phase if np.iscomplexobj(gains) else gains
     gains *= sending * _GAIN_STEP / np.maximum(np.abs(gains) / _MOST_GAIN_ERROR, 1)
+    gains /= 1 + _GAIN_WARINESS * users["doubt"]
     trends, rates = join(signatures[1]), users["step"] * sending
     agreement = (trends.conj() * steps).real.sum(1) / ((np.abs(steps) ** 2).sum(1) + 1e-20)
     parts = signatures.shape[1]
-    signatures[0] = split((1 + gains[:, None]) * shapes + rates[:, None] * steps, parts)
+    paces = rates / (1 + _SHAPE_WARINESS * users["doubt"])
+    signatures[0] = split((1 + gains[:, None]) * shapes + paces[:, None] * steps, parts)
     signatures[1] = split((1 - rates[:, None]) * trends + steps, parts)
     # The step grows while successive updates agree, and else falls as 1 / n.
     grown = users["step"] * (1 + (2 * rates * agreement).clip(-0.3, 0.3))

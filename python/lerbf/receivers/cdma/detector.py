@@ -52,6 +52,11 @@ class CdmaDetector(Receiver):
         chips = checks.integer("spreading_factor", spreading_factor, 2, MAX_CHIPS)
         training = checks.finite_array("training_sequence", training_sequence, (1, 2))
         users, length = np.atleast_2d(training).shape
+        if users > length > 0:
+            raise ValueError(
+                f"training_sequence has the shape {training.shape}: it needs one row a user, and "
+                "one column a symbol"
+            )
         checks.integer("the number of rows (users) in training_sequence", users, 1, MAX_USERS)
         checks.integer("the preamble's length in chips", length * chips, high=_MAX_TRAINING_CHIPS)
         super().__init__(constellation, training, chips, **options)

@@ -43,9 +43,9 @@ class SignatureFit:
 
 
 def open_front_end(samples: SampleBuffer, tag: int, preambles: Preambles) -> FrontEnd:
-    """A front end at the first fitted symbol, early enough for a tag that is half a symbol late."""
+    """A front end at the first fitted symbol, early enough for a tag on the latest user."""
     chips = preambles.chips
-    start = tag + preambles.skipped * chips - (3 * chips + 3) // 4
+    start = tag + (preambles.skipped - 1) * chips
     return FrontEnd(samples, start, len(preambles), chips, resamples=False)
 
 
