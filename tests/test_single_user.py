@@ -126,3 +126,12 @@ def test_a_loaded_detector_goes_on_as_the_saved_one(tmp_path):
     detector.save(tmp_path / "saved")
     loaded = CdmaDetector.load(tmp_path / "saved").process(samples[5001:])
     assert np.array_equal(loaded.symbols, detector.process(samples[5001:]).symbols)
+
+
+@pytest.mark.parametrize(("training", "snr_db"), [(128, 4), (256, 1)])
+def test_weak_signals_do_not_lose_the_carrier(training, snr_db):
+    totals = 0
+    for seed in range(8):
+        link = transmit(QPSK, random_codes(6, 16, seed), snr_db, 3000, seed)
+        totals += detect(QPSK, *link, 16, training)
+    assert totals[0] < 1.1 * totals[1]

@@ -9,11 +9,14 @@ import numpy as np
 from lerbf.kernels.cell import LAGS
 from lerbf.receivers.cdma.preambles import Preambles
 from lerbf.receivers.cdma.signature_fit import carrier_rotor, open_front_end, search_carrier
+from lerbf.receivers.channel_fit import MAX_CARRIER
 from lerbf.receivers.detector import NoPreamble
 from lerbf.receivers.front_end import FrontEnd
 from lerbf.receivers.samples import SampleBuffer
 
 _EVIDENCE = 14  # nats by which the chips must explain the symbols better than chance
+_CARRIER_EVIDENCE = 2  # nats
+_PADDING = 8  # frequencies tried for each cycle a preamble
 
 
 @dataclass
@@ -37,13 +40,13 @@ def acquire_user(samples: SampleBuffer, tag: int, preamble: Preambles) -> UserWi
     # Whitening keeps a far stronger user from hiding this one.
     whitened = received @ _whitener(received)
     frequency = search_carrier(whitened[LAGS - 1 : len(symbols)], preamble.regressors)
-    stream = (received * carrier_rotor(received.shape, frequency)).ravel()
 
-    def windows(offset: int) -> np.ndarray:
-        return stream[offset:][: len(symbols) * chips].reshape(-1, chips)
+    def windows(offset: int, frequency: float) -> np.ndarray:
+        rows = received.ravel()[offset:][: len(symbols) * chips].reshape(-1, chips)
+        return rows * carrier_rotor(rows.shape, frequency)
 
     def score(offset: int) -> float:
-        return _explained(windows(offset), symbols)
+        return _explained(windows(offset, frequency), symbols)
 
     step = max(chips // 4, 1)
     offset = max(range(0, (LAGS - 1) * chips + 1, step), key=score)
@@ -52,7 +55,7 @@ def acquire_user(samples: SampleBuffer, tag: int, preamble: Preambles) -> UserWi
     if score(offset) < _EVIDENCE:
         raise NoPreamble("the samples at the tag do not match training_sequence")
     if np.iscomplexobj(received):
-        frequency += _residual_carrier(windows(offset), symbols)
+        frequency = _likeliest_carrier(windows(offset, 0), symbols)
 
     front.state["sample"] += offset
     front.take_out(0, frequency)
@@ -87,11 +90,19 @@ def _explained(windows: np.ndarray, symbols: np.ndarray) -> float:
     return float(halves * draws * divergence)
 
 
-def _residual_carrier(windows: np.ndarray, symbols: np.ndarray) -> float:
-    """A Gauss-Newton step on the turn that is left in a linear filter's output."""
-    whitened = windows @ _whitener(windows)
-    output = whitened @ (whitened.conj().T @ symbols)
-    slope = (np.arange(len(symbols)) - (len(symbols) - 1) / 2) * symbols
-    unabsorbed = np.vdot(slope, slope).real - (np.abs(whitened.conj().T @ slope) ** 2).sum()
-    step = np.vdot(slope, output).imag / (unabsorbed + 1e-9)
-    return float(np.clip(step, -1 / len(symbols), 1 / len(symbols)))
+def _likeliest_carrier(windows: np.ndarray, symbols: np.ndarray) -> float:
+    """The frequency at which a linear filter makes the symbols best, or zero if that does as well.
+
+    A short or noisy preamble would otherwise make up offsets that the loop cannot pull in.
+    """
+    size, centered = _PADDING * len(symbols), windows - windows.mean(0)
+    products = (centered @ _whitener(centered)).T * symbols.conj()
+    shares = (np.abs(np.fft.fft(products, size)) ** 2).sum(0) / np.vdot(symbols, symbols).real
+    bins = np.arange(-(reach := int(MAX_CARRIER * size) + 1), reach + 1)
+    best = bins[shares[bins].argmax()]
+    before, peak, after = shares[[best - 1, best, best + 1]]
+    shift = np.clip((after - before) / (2 * (2 * peak - before - after) + 1e-30), -1, 1)
+    gain = peak + shift * (after - before) / 4 - shares[0]
+    spare = max(len(symbols) - windows.shape[1], len(symbols) / 4)
+    is_clear = spare * gain > _CARRIER_EVIDENCE * (1 - shares[0])
+    return float(2 * np.pi * (best + shift) / size) if is_clear else 0.0
