@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy import signal
 
 import lerbf
+from cells import Cell
 from flowgraphs import run_block, run_to_end, tag, vector_source
 from lerbf import kernels
 from lerbf.kernels.preamble import explain_preamble, screen_signs
@@ -199,3 +200,23 @@ def test_tags_train_the_equalizers(kind, tagger, sps):
     for start, first in zip(starts, (500, 3000), strict=True):
         payload = sink.data()[start + 128 : start + 1500]
         np.testing.assert_allclose(payload, sent[first + 128 : first + 1500], atol=0.4)
+
+
+@pytest.mark.parametrize(
+    ("known", "settings"),
+    [
+        (slice(1, 2), {"users": 24, "chips": 31}),
+        (slice(1, 2), {"users": 4, "chips": 16, "near_db": 15}),
+        (slice(0, 1), {"users": 1, "chips": 16, "snr_db": 80}),
+        (slice(None), {"users": 8, "chips": 16}),
+    ],
+)
+def test_finds_cdma_users_who_are_out_of_step(known, settings):
+    for seed in range(3):
+        cell = Cell(**settings, length=500, out_of_step=True, carrier=1e-3, seed=seed)
+        chips = (cell.sent[:256, known] @ cell.codes[known]).ravel()
+        detector = PreambleDetector(chips, spreading_factor=cell.chips)
+        (found,) = detect(detector, cell.samples)
+        assert -2 <= found - cell.tag <= (cell.chips if cell.users > 1 else 0) + 2
+        pieces = [detector.process(piece) for piece in np.split(cell.samples, [3, 9, 1000, 1001])]
+        assert np.concatenate([*pieces, detector.flush()]).tolist() == [found]

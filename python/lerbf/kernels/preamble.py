@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lerbf.kernels import kernel
 
 MEAN_SYMBOLS = 32  # DC is taken out of each run of this many symbols, counted from sample 0
+FEW_SIGNS = 256
 _RIDGE = 1e-9
 
 
@@ -18,11 +19,20 @@ _RIDGE = 1e-9
 def screen_signs(
     samples: np.ndarray, sps: int, first: int, signs: np.ndarray, level: int, passed: np.ndarray
 ) -> int:
+    """`screen_many_signs`, for up to `FEW_SIGNS` symbols."""
+    return screen_many_signs(samples, sps, first, signs, level, passed)
+
+
+def screen_many_signs(
+    samples: np.ndarray, sps: int, first: int, signs: np.ndarray, level: int, passed: np.ndarray
+) -> int:
     """Try len(passed) starts from `first` on. List those whose signs correlate with `signs`.
 
     `signs` (parts, symbols) holds 1 and -1. A start passes if the squared magnitude of the
     correlation reaches `level`. Returns how many did.
     """
+    from scipy.signal import oaconvolve
+
     run = MEAN_SYMBOLS * sps
     runs = samples[: len(samples) // run * run].reshape(-1, run, samples.shape[1])
     with np.errstate(invalid="ignore"):
@@ -33,7 +43,7 @@ def screen_signs(
     received = received[first : first + len(passed) + (len(wanted) - 1) * sps]
     sums = np.empty(len(passed), complex)
     for phase in range(min(sps, len(passed))):
-        sums[phase::sps] = np.correlate(received[phase::sps], wanted)
+        sums[phase::sps] = oaconvolve(received[phase::sps], wanted[::-1].conj(), "valid").round()
     found = first + np.flatnonzero(sums.real**2 + sums.imag**2 >= level)
     passed[: len(found)] = found
     return len(found)

@@ -6,13 +6,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lerbf import checks
-from lerbf.kernels.preamble import MEAN_SYMBOLS, explain_preamble, screen_signs
+from lerbf.kernels.preamble import (
+    FEW_SIGNS,
+    MEAN_SYMBOLS,
+    explain_preamble,
+    screen_many_signs,
+    screen_signs,
+)
 from lerbf.storage import Saveable
 
 FALSE_ALARM_RATE = 1e-8
 MIN_SYMBOLS, MAX_SYMBOLS, MAX_SPS = 16, 1 << 16, 64
 
 _SEGMENT = 256  # symbols over which the carrier may be taken to stand still
+_MOST_SCREENED = 1 << 13  # chips
+_MAX_STRIDE = 1024  # samples a symbol that the kernels take
+_SIGN_LOSS = 0.6  # the share of a correlation's power that the screen sees
 _ECHO_SYMBOLS = 16  # how long to wait for a stronger path
 _PIECE = 1 << 16  # samples searched at a time
 
@@ -49,16 +58,21 @@ class PreambleDetector(Saveable):
         symbols = checks.finite_array("training_sequence", training_sequence)
         checks.integer("the length of training_sequence", len(symbols), MIN_SYMBOLS, MAX_SYMBOLS)
         chips = checks.integer("spreading_factor", spreading_factor, 1, len(symbols) // MIN_SYMBOLS)
+        self._code = np.ones(1, np.float32)
+        if chips > 1 and chips * self.sps <= _MAX_STRIDE and (user := _one_user(symbols, chips)):
+            symbols, code = user
+            self._code = np.kron(code, np.eye(1, self.sps, dtype=np.float32)[0])
+            self.sps, chips = self.sps * chips, 1
         symbols = _upright(symbols)
         self._freedom = _freedom(symbols, chips)
         self._segments = _segments(symbols, _SEGMENT * chips)
-        self._screen_start, self._signs = _screen(symbols)
+        self._screen_start, self._signs = _screen(symbols, min(_SEGMENT * chips, _MOST_SCREENED))
         self._reach = min(len(symbols) // 16, 4)
         self._span = len(symbols) * self.sps
         self._wait = (_last_sidelobe(symbols, self._freedom) + _ECHO_SYMBOLS) * self.sps
         screened = self._screen_start + self._signs.shape[1] + MEAN_SYMBOLS
         self._ahead = max(len(symbols) + self._reach, screened) * self.sps
-        self.latency = self._ahead + self._wait
+        self.latency = self._ahead + self._wait + len(self._code) - 1
         self.false_alarm_rate = false_alarm_rate
         self.reset()
 
@@ -74,6 +88,7 @@ class PreambleDetector(Saveable):
     def reset(self) -> None:
         """Start a new stream."""
         self._held: np.ndarray | None = None  # the samples still needed, from `_origin` on
+        self._unspread = np.empty(0, np.float32)  # the samples that the code has yet to pass over
         self._origin = -MEAN_SYMBOLS * self.sps
         self._next_start = 0
         self._quiet_until = 0
@@ -83,11 +98,12 @@ class PreambleDetector(Saveable):
         """The starts of the preambles now certain, in samples from the start of the stream."""
         if self._held is None:
             is_complex = np.iscomplexobj(samples) or len(self._signs) == 2
+            is_complex |= np.iscomplexobj(self._code)
             self._held = np.zeros(-self._origin, np.complex64 if is_complex else np.float32)
         chunk = checks.stream("samples", samples, self._held.dtype)
         found: list[int] = []
         for first in range(0, len(chunk), _PIECE):
-            held = np.concatenate([self._held, chunk[first : first + _PIECE]])
+            held = np.concatenate([self._held, self._despread(chunk[first : first + _PIECE])])
             self._search(held, found)
             run = MEAN_SYMBOLS * self.sps
             spent = (self._next_start - self._origin - self._reach * self.sps) // run * run
@@ -96,10 +112,17 @@ class PreambleDetector(Saveable):
 
     def flush(self) -> np.ndarray:
         """End the stream, and return the starts that were still uncertain."""
-        last = 0.0 if self._held is None else self._held[-1]
+        last = 0.0 if self._held is None else np.append(self._held, self._unspread)[-1]
         found = self.process(np.full(self.latency, last))
         self.reset()
         return found
+
+    def _despread(self, chunk: np.ndarray) -> np.ndarray:
+        if len(self._code) == 1:
+            return chunk
+        samples = np.concatenate([self._unspread, chunk])
+        self._unspread = samples[1 - len(self._code) :]
+        return np.correlate(samples, self._code) if len(samples) >= len(self._code) else chunk[:0]
 
     def _search(self, held: np.ndarray, found: list[int]) -> None:
         first = self._next_start - self._origin
@@ -110,12 +133,15 @@ class PreambleDetector(Saveable):
         level, one_tap, all_taps = self._levels[rows.shape[1] - 1]
         offset = self._screen_start * self.sps
         passed = np.empty(count, np.int64)
-        count_passed = screen_signs(rows, self.sps, first + offset, self._signs, level, passed)
+        screen = screen_signs if self._signs.shape[1] <= FEW_SIGNS else screen_many_signs
+        count_passed = screen(rows, self.sps, first + offset, self._signs, level, passed)
         starts = passed[:count_passed] - offset
         shares = np.empty((len(starts), 2))
         explain_preamble(rows, self.sps, starts, self._segments, self._reach, shares)
         for index in np.flatnonzero((shares[:, 0] > one_tap) | (shares[:, 1] > all_taps)):
             start, share = self._origin + int(starts[index]), float(shares[index, 0])
+            if len(self._code) > 1:  # a code's sidelobe can be as clean as its peak, but is weaker
+                share *= held[starts[index] :][: self._span : self.sps].astype(complex).var()
             self._settle(start, found)
             if start >= self._quiet_until and (self._best is None or share > self._best[1]):
                 self._best = start, share
@@ -140,7 +166,18 @@ class PreambleDetector(Saveable):
         # and far more than the fits will accept.
         affordable = chdtri(targets, 0.1 / (fits * targets * length)) / targets
         generous = chdtri(parts, min(300 * rate, 1)) / parts
-        return int(min(affordable, generous) * parts * self._signs.size), 1 - left[0], 1 - left[1]
+        # Spread data passes more often than noise, and the fits ask as much more of it.
+        level = min(affordable, generous) * max(_SIGN_LOSS / self._freedom, 1)
+        return int(level * parts * self._signs.size), 1 - left[0], 1 - left[1]
+
+
+def _one_user(spread: np.ndarray, chips: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """The symbols and the code, if one code makes all of these chips."""
+    rows = spread[: len(spread) // chips * chips].reshape(-1, chips)
+    symbols, strengths, codes = np.linalg.svd(rows, full_matrices=False)
+    if strengths[1] > 1e-3 * strengths[0]:
+        return None
+    return symbols[:, 0], codes[0].astype(np.complex64 if np.iscomplexobj(rows) else np.float32)
 
 
 def _upright(symbols: np.ndarray) -> np.ndarray:
@@ -176,13 +213,13 @@ def _segments(symbols: np.ndarray, longest: int) -> np.ndarray:
     return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-6)
 
 
-def _screen(symbols: np.ndarray) -> tuple[int, np.ndarray]:
+def _screen(symbols: np.ndarray, longest: int) -> tuple[int, np.ndarray]:
     """The start and the signs of the stretch whose spectrum is flattest."""
-    length = min(len(symbols), _SEGMENT)
-    stretches = np.lib.stride_tricks.sliding_window_view(symbols, length)[:: _SEGMENT // 4]
+    length, step = min(len(symbols), longest), longest // 4
+    stretches = np.lib.stride_tricks.sliding_window_view(symbols, length)[::step]
     signs = np.where(_parts(stretches) > 0, 1, -1).astype(np.int8)
     best = int((np.abs(np.fft.fft(signs)) ** 4).sum((1, 2)).argmin())
-    return best * (_SEGMENT // 4), signs[best].copy()
+    return best * step, signs[best].copy()
 
 
 def _last_sidelobe(symbols: np.ndarray, freedom: float) -> int:
