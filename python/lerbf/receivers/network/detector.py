@@ -26,6 +26,8 @@ _PLAIN_CAUTION = 1 / 16  # at its full step, a plain network learns its own erro
 _REVIEW_WORK = 1 << 20  # products between reviews, to make their cost small
 _LONGEST_REVIEW, _LONGEST_CLOCKED_REVIEW = 32 * PAGE, 4 * PAGE
 _LOST = 0.1  # the estimated error rate from which decisions teach nothing
+_NOISE_SNR_DB = 7  # decisions on noise alone explain less of it
+_POWER_CHANGE = 4  # a factor, beyond which the centers no longer describe the samples
 
 
 class WindowDetector(Detector):
@@ -56,6 +58,7 @@ class WindowDetector(Detector):
         self.offsets = shape.offsets(LEAD + PAGE)
         self.progress: np.ndarray = np.array((LEAD, 0, 0, 0, 0), PROGRESS)
         self._interval, self._is_varied, self._usual_closeness = PAGE, True, 0.0
+        self._is_heard = True
         self.guard = np.empty((0, 0), np.float32)
         self._adopt(model, page)
         self.page[:, :LEAD] = page[:, -LEAD:]
@@ -94,6 +97,7 @@ class WindowDetector(Detector):
         self.error_rate = float(self.progress["doubt"]) / self._interval
         latest = samples.values(self.front.sample - RUN * self.front.sps, self.front.sample)
         self._is_varied = bool((decided != decided[:, -1:]).any() and (latest != latest[0]).any())
+        self._is_heard = self._hears_signal()
         closeness, usual = float(rule["closeness"]) / max(learned, 1), self._usual_closeness
         self.progress["doubt"] = rule["closeness"] = self.progress["learned"] = 0
         self._interval = min(2 * self._interval, self._longest_interval())
@@ -124,7 +128,7 @@ class WindowDetector(Detector):
         return float(state["sample"] + state["fraction"] - early * state["sps"])
 
     def is_locked(self) -> bool:
-        return self._is_varied and self.error_rate < _LOST
+        return self._is_varied and self._is_heard and self.error_rate < _LOST
 
     def status(self) -> dict[str, Any]:
         self._view.measure_channel(self.shape, self.page[:, LEAD : self.progress["column"]])
@@ -154,9 +158,23 @@ class WindowDetector(Detector):
         self._usual_closeness = float(np.exp(-0.5 * (margins / network.rule["rho"]) ** 2).mean())
         odds = np.abs(margins) * (1 if network.rule["normalized"] else network.rule["sharpness"])
         self.error_rate = float(np.mean(1 - np.tanh(odds / 2)) / 2)
-        self._interval = PAGE
+        self._interval, self._power = PAGE, _power(page[: -self.shape.parts, LEAD:])
+
+    def _hears_signal(self) -> bool:
+        """Noise far from the centers, or amid them, gives sure decisions, unless guarded."""
+        power = _power(self.page[: -self.shape.parts, -256:])
+        if not (self.guard.size or 1 / _POWER_CHANGE < power / self._power < _POWER_CHANGE):
+            self._view.measure_channel(self.shape, self.page[:, LEAD:])
+            if self._view.snr_db < _NOISE_SNR_DB:
+                return False
+        self._power = power
+        return True
 
     def _longest_interval(self) -> int:
         work = self.network.nodes.size * (4 if self.shape.num_feedback else 1)
         longest = _LONGEST_CLOCKED_REVIEW if self.front.resamples else _LONGEST_REVIEW
         return min(max(_REVIEW_WORK // work // PAGE, 4) * PAGE, longest)
+
+
+def _power(rows: np.ndarray) -> float:
+    return float(np.mean(rows**2)) + 1e-30

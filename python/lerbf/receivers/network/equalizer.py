@@ -14,12 +14,14 @@ from lerbf.receivers.network.cochannel import CoChannel, fit_cochannel, flatness
 from lerbf.receivers.network.detector import WindowDetector
 from lerbf.receivers.network.model import WindowModel
 from lerbf.receivers.network.options import NetworkOptions
+from lerbf.receivers.network.rbf import MAX_CENTERS
 from lerbf.receivers.network.sizes import WindowSizes, choose_shape
 from lerbf.receivers.preamble import Preamble, lagged
 
 _SUSPICIOUS, _WORTH_A_LOOK = 1.9, -0.5  # of `flatness`
 _CONVINCING, _LIKELY = 6.0, 1.5  # of a co-channel fit's evidence
 _SPOTLESS = 2000  # a signal-to-noise ratio at which no interferer matters
+_SMALL_WINDOW = 4  # reals: centers are then cheap, and no feedback thins out the states
 _AMPLE_TRAINING, _SYMBOLS_A_TAP = 512, 64
 
 
@@ -52,13 +54,17 @@ class WindowEqualizer(WindowDetector):
         interferer = interferer or self._likely_interferer(fit)
         shape = choose_shape(fit, sizes, interferer is not None)
         model = model_window(fit, shape, shape.delay, constellation, interferer)
+        if shape.parts * shape.count <= _SMALL_WINDOW and not shape.num_feedback:
+            self.budget = MAX_CENTERS
         front.move(shape.delay)
         rows = fit.received[: MARGIN + fit.lag + shape.delay + len(fit.symbols)]
         page = shape.page(rows, fit.symbols * constellation.rms)
         super().__init__(front, constellation, shape, options, page, model)
         is_clear = interferer.evidence > _CONVINCING if interferer else flatness(fit.residual) < 1
         is_long = len(fit.symbols) < _SYMBOLS_A_TAP * len(fit.taps)
-        self.is_provisional = (is_long or not is_clear) and not _is_ample(fit)
+        # A few centers rest on the model alone: tracking cannot mend its errors for them.
+        is_condensed = bool(interferer and options.num_centers)
+        self.is_provisional = (is_long or is_condensed or not is_clear) and not _is_ample(fit)
 
     def _likely_interferer(self, fit: ChannelFit) -> CoChannel | None:
         # Few symbols may hide an interferer from the quick test.

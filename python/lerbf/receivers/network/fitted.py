@@ -12,7 +12,8 @@ from lerbf.kernels.network import LEAST_AGILITY, WEIGHT, WIDTH, margins, run_net
 from lerbf.receivers.constellation import Constellation
 from lerbf.receivers.known_channel import squared_distances
 from lerbf.receivers.network.mixture import fit_windows
-from lerbf.receivers.network.model import States, WindowModel, place_states
+from lerbf.receivers.network.model import States, WindowModel, place_states, unit_noise
+from lerbf.receivers.network.prototypes import condense
 from lerbf.receivers.network.rbf import MAX_CENTERS, RbfNetwork
 
 DEFAULT_CENTERS = 256
@@ -22,6 +23,7 @@ _RHO_RANGE = (2.5, 12.0)  # nats; the kernel cannot tell margins beyond 60 apart
 _SIMULATED = 8192
 _REFINING_STEPS = np.geomspace(4, 1, 12).reshape(2, -1)  # in tracking steps
 _GOOD_ENOUGH = 1e-3  # an error rate
+_TRIAL_GAP = 5.5  # noise deviations between the closest rivals, when networks are compared
 _TEMPERS, _COUNTABLE = np.geomspace(0.3, 1.2, 13), 8
 
 
@@ -69,7 +71,24 @@ def network_for(
         tried.append(_build(model, points, states, num_centers))
         if tried[0][1] < _GOOD_ENOUGH:
             break
-    return min(tried, key=lambda result: result[1])[0]
+    network = min(tried, key=lambda result: result[1])[0]
+    if _clearances(states).min() > _SAFE_GAP**2:
+        return network
+    every = place_states(model, budget, budget)
+    if len(every.centers) <= max(len(states.centers), num_centers):
+        return network
+    clearances = _clearances(every)
+    condensed = _build(model, points, condense(every, num_centers), num_centers, clearances)[0]
+    deviation = max(clearances.min() ** 0.5 / _TRIAL_GAP, 1)
+    return min(network, condensed, key=lambda rival: _count_errors(rival, every, deviation))
+
+
+def _count_errors(network: RbfNetwork, states: States, deviation: float) -> int:
+    """About these states, with the noise raised by `deviation` so that there are some to count."""
+    picks = np.arange(_SIMULATED) % len(states.centers)
+    places = states.centers[picks] + deviation * unit_noise(_SIMULATED, len(states.projection))
+    windows = (places - states.projection[:, -1]) @ np.linalg.pinv(states.projection[:, :-1]).T
+    return np.count_nonzero(network.scores(windows).argmax(1) != states.labels[picks])
 
 
 def _clearances(states: States) -> np.ndarray:
@@ -79,10 +98,17 @@ def _clearances(states: States) -> np.ndarray:
 
 
 def _build(
-    model: WindowModel, points: Constellation, states: States, num_centers: int | None = None
+    model: WindowModel,
+    points: Constellation,
+    states: States,
+    num_centers: int | None = None,
+    clearances: np.ndarray | None = None,
 ) -> tuple[RbfNetwork, float]:
-    """Given `num_centers`, the network is refined, and comes with its simulated error rate."""
-    clearances = _clearances(states)
+    """Given `num_centers`, the network is refined, and comes with its simulated error rate.
+
+    If the states only stand in for the true ones, give the `clearances` of those.
+    """
+    clearances = _clearances(states) if clearances is None else clearances
     states, weights = _merge_pairs(states, clearances, num_centers or len(clearances))
     rho = np.clip(clearances.min() / 8, *_RHO_RANGE)  # a quarter of the least noiseless margin
     # The more windows lie within rho of the boundary, the smaller each one's step must be.
@@ -106,7 +132,7 @@ def _build(
 
 def _merge_pairs(states: States, clearances: np.ndarray, count: int) -> tuple[States, np.ndarray]:
     """Merge close pairs far from the boundary, until `count` are left. Return the weights too."""
-    weights, excess = np.ones(len(clearances)), len(clearances) - count
+    weights, excess = np.ones(len(states.centers)), len(states.centers) - count
     if excess <= 0:
         return states, weights
     gaps = squared_distances(states.centers, states.centers)

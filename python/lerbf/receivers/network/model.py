@@ -82,7 +82,7 @@ class WindowModel:
         picks = [rng.integers(len(alphabet), size=count) for alphabet in self.alphabets]
         bends, covariance = self.bend(dict(enumerate(picks)), self.covariance)
         spread = np.linalg.cholesky(linear @ covariance @ linear.T + 1e-9 * np.eye(len(linear)))
-        windows = _noise(count, len(linear)) @ spread.T
+        windows = unit_noise(count, len(linear)) @ spread.T
         windows += (self.offset + bends) @ linear.T + projection[:, -1]
         for columns, alphabet, picked in zip(self.columns, self.alphabets, picks, strict=True):
             windows += (alphabet @ columns @ linear.T).take(picked, 0)
@@ -107,8 +107,8 @@ class States(NamedTuple):
     symbols: np.ndarray  # the parts of all the symbols that make each state
 
 
-@functools.lru_cache(1)
-def _noise(count: int, dims: int) -> np.ndarray:
+@functools.lru_cache(2)
+def unit_noise(count: int, dims: int) -> np.ndarray:
     return np.random.default_rng(1).standard_normal((count, dims))
 
 

@@ -39,7 +39,7 @@ class View(Part):
             "labels": network.labels.astype(np.uint8),
             "metric": metric.ravel(),
         }
-        self._taps, self._snr_db = np.zeros((shape.length, shape.planes)), 0.0
+        self._taps, self.snr_db = np.zeros((shape.length, shape.planes)), 0.0
         self.measure_channel(shape, columns)
 
     def status(self, network: RbfNetwork, shape: WindowShape, front: FrontEnd) -> dict[str, Any]:
@@ -48,7 +48,7 @@ class View(Part):
         centers = centers.reshape(-1, shape.parts) + np.array([dc.real, dc.imag][: shape.parts])
         return {
             **self._fixed,
-            "snr_db": self._snr_db,
+            "snr_db": self.snr_db,
             "channel": self._taps.ravel() / gain,
             "centers": centers.ravel(),
             "weights": nodes[:, WEIGHT] * self._signs,
@@ -69,4 +69,4 @@ class View(Part):
         signal = np.vdot(taps, moments).real
         noise = max(np.vdot(observed, observed).real - signal, 0)
         self._taps = taps
-        self._snr_db = 10 * math.log10((signal + 1e-9) / (noise + 1e-9))
+        self.snr_db = 10 * math.log10((signal + 1e-9) / (noise + 1e-9))

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+import lerbf
+
+BPSK = np.array([-1.0, 1.0])
+
+
+def link(channel, interferer, snr_db, count, seed):
+    rng = np.random.default_rng(seed)
+    sent, other = rng.choice(BPSK, (2, count))
+    samples = np.convolve(sent, channel)[:count] + np.convolve(other, interferer)[:count]
+    return sent, samples + rng.normal(0, 10 ** (-snr_db / 20), count)
+
+
+@pytest.mark.parametrize(
+    ("channel", "interferer", "delay", "snr_db", "num_centers"),
+    [
+        ([1, 0.5], [0.3, 0.15], 0, 18, 6),
+        ([1, 0.5], [0.3, 0.15], 0, 18, 16),
+        ([0.4, 1], [0.1, -0.3], 1, 21, 16),
+        ([0.35, 0.87, 0.35], [0.2, 0.25], 1, 27, None),
+    ],
+)
+def test_rare_errors_stay_near_the_bayesian_count(channel, interferer, delay, snr_db, num_centers):
+    taps, errors = len(channel), 0
+    mixing = lerbf.channel_matrix(channel, taps, [interferer])
+    bayes = lerbf.BayesianReceiver(mixing, delay, 10 ** (-snr_db / 10))
+    shape = {"num_taps": taps, "delay": delay, "num_feedback": 0, "num_centers": num_centers}
+    for seed in range(6):
+        sent, samples = link(channel, interferer, snr_db, 60_000, seed)
+        ours = lerbf.RbfEqualizer(BPSK, sent[:256], **shape).receive(samples)
+        best = bayes.decide(lerbf.sliding_windows(samples, taps))[delay:]
+        errors += np.array(
+            [np.sum(out[256:-9][:59_000] * sent[256:][:59_000] < 0) for out in (ours, best)]
+        )
+    assert errors[0] < 1.4 * errors[1]
+
+
+@pytest.mark.parametrize("level", [0.05, 5])
+@pytest.mark.parametrize("shape", [{"num_centers": 6}, {"num_taps": 2, "delay": 0}])
+def test_noise_after_a_burst_is_not_locked(shape, level):
+    sent, samples = link([1, 0.5], [0], 26, 2000, 0)
+    samples = np.append(samples, np.random.default_rng(1).normal(0, level, 30_000))
+    equalizer = lerbf.RbfEqualizer(BPSK, sent[:256], status_interval=4096, **shape)
+    first, *later = equalizer.process(samples, [0]).statuses
+    assert first["locked"]
+    assert {status["locked"] for status in later} == {False}
