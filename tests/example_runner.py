@@ -53,5 +53,6 @@ results = {"done": is_done(), **{name: probe.level() for name, probe in probes.i
 results |= {name: sink.counts().summary() for name, sink in sinks.items()}
 graph.stop()
 graph.wait()
-results["failures"] = [repr(b.error) for b in named("").values() if getattr(b, "error", None)]
+errors = [getattr(block, "error", None) for block in named("").values()]
+results["failures"] = [repr(error) for error in errors if isinstance(error, Exception)]
 print(json.dumps(results))

@@ -8,14 +8,14 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-from gnuradio import gr
 from gnuradio.grc.core.platform import Platform
 from PyQt5 import Qt
 
 import lerbf
+from lerbf.cli.support import companion
 
 application = Qt.QApplication([])
-platform = Platform(version=gr.version(), prefs=gr.prefs())
+platform = Platform(**companion.settings())
 platform.build_library()
 PREAMBLE = str(lerbf.random_preamble("bpsk", 256).tolist())
 

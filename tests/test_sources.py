@@ -157,3 +157,10 @@ def test_a_matched_filter_finds_the_symbols_at_the_marked_samples(sps):
 def test_bad_arguments_are_named(make, cause):
     with pytest.raises(ValueError, match=cause):
         make()
+
+
+def test_a_signal_is_independent_of_noise_with_the_same_seed():
+    drive = np.convolve(
+        lerbf.SignalSource("ar4").generate(5000), [1, -1.79, 1.85, -1.27, 0.41], "valid"
+    )
+    assert np.abs(np.correlate(lerbf.NoiseSource().generate(6000), drive)).max() < 0.1 * len(drive)

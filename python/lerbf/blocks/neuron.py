@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lerbf import checks
-from lerbf.blocks.base import Block
+from lerbf.blocks.adaptive import AdaptiveBlock
 from lerbf.predictors import NgdFilter, NgdPredictor, prediction_gain
 
 _GAIN_SPAN = 1024  # the latest samples, over which a status measures the gain
 
 
-class NeuronBlock(Block):
+class NeuronBlock(AdaptiveBlock):
     """The first `num_outputs` of these come out: the estimate, its error, and the weights.
 
     A subclass sets `sample_type`. The last input is the target, whose tags go to every output.
@@ -41,46 +41,21 @@ class NeuronBlock(Block):
         self.neuron: Any = neuron
         self._status_interval = interval
         self.set_frozen(frozen)
-        self.add_message_output("status")
-        self.accept_commands(
-            {
-                "reset": self.reset,
-                "freeze": self.freeze,
-                "resume": self.resume,
-                "step": self.set_step,
-                "forgetting": self.set_forgetting,
-            }
-        )
+        self.open_message_ports(step=self.set_step, forgetting=self.set_forgetting)
+
+    @property
+    def learner(self) -> Any:
+        return self.neuron
 
     def weights(self) -> np.ndarray:
         with self.guard:
             return self.neuron.weights
 
-    def reset(self) -> None:
-        with self.guard:
-            self.neuron.reset()
-
-    def freeze(self) -> None:
-        self.set_frozen(True)
-
-    def resume(self) -> None:
-        self.set_frozen(False)
-
-    def set_frozen(self, frozen: bool) -> None:
-        with self.guard:
-            self.neuron.frozen = frozen
-
     def set_step(self, step: float | None = None) -> None:
-        with self.guard:
-            self.neuron.step = step
+        self._set("step", step)
 
     def set_forgetting(self, forgetting: float | None = None) -> None:
-        with self.guard:
-            self.neuron.forgetting = forgetting
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        with self.guard:
-            self.neuron.save(path)
+        self._set("forgetting", forgetting)
 
     def load(self, path: str | os.PathLike[str]) -> None:
         """Go on from a saved neuron, which must have the same type and number of weights."""

@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pmt
 
-from lerbf.blocks.base import Block, Tag
+from lerbf.blocks.adaptive import AdaptiveBlock
+from lerbf.blocks.base import Tag
 from lerbf.receivers.receiver import Receiver
 
 SLIP_KEY = "slip"
@@ -17,7 +18,7 @@ _PATIENCE = 100_000  # items without a training tag before the block says so
 _MAX_KEYS_SEEN = 16
 
 
-class ReceiverBlock(Block):
+class ReceiverBlock(AdaptiveBlock):
     """Samples in, symbols out, and with `soft_output` a second port of log-likelihood ratios.
 
     A subclass sets `sample_type`, and passes it to its receiver as `dtype`.
@@ -42,32 +43,18 @@ class ReceiverBlock(Block):
         self._other_tags: deque[Tag] = deque()
         self._items = 0
         self._keys_seen: set[str] | None = set() if receiver.training.size else None
-        self.add_message_output("status")
-        self.accept_commands({"reset": self.reset, "freeze": self.freeze, "resume": self.resume})
+        self.open_message_ports()
+
+    @property
+    def learner(self) -> Receiver:
+        return self.receiver
 
     def latency(self) -> int:
         """Items from a symbol's arrival to its output."""
         return self.receiver.latency
 
-    def reset(self) -> None:
-        with self.guard:
-            self.receiver.reset()
-
-    def freeze(self) -> None:
-        self.set_frozen(True)
-
-    def resume(self) -> None:
-        self.set_frozen(False)
-
-    def set_frozen(self, frozen: bool) -> None:
-        self._set("frozen", bool(frozen))
-
     def set_payload_length(self, payload_length: int | None) -> None:
         self._set("payload_length", payload_length)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        with self.guard:
-            self.receiver.save(path)
 
     def load(self, path: str | os.PathLike[str]) -> None:
         """Go on from a saved receiver, which must have the same ports."""
@@ -78,10 +65,6 @@ class ReceiverBlock(Block):
         with self.guard:
             self.receiver, self._keys_seen = loaded, None
             self._other_tags.clear()
-
-    def _set(self, name: str, value: Any) -> None:
-        with self.guard:
-            setattr(self.receiver, name, value)
 
     def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
         samples, count = inputs[0], len(outputs[0])

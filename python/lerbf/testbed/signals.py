@@ -7,6 +7,7 @@ import numpy as np
 from lerbf import checks
 from lerbf.kernels.signals import RECURSIONS, continue_signal
 from lerbf.testbed.noise import NoiseSource
+from lerbf.testbed.seeds import child_seed
 
 SIGNALS = tuple(RECURSIONS)
 _SETTLING = 256
@@ -25,7 +26,7 @@ class SignalSource:
 
     def __init__(self, signal: str = "ar4", *, seed: int = 0) -> None:
         self.signal = checks.choice("signal", signal, SIGNALS)
-        self._drive = NoiseSource(seed=seed)
+        self._drive = NoiseSource(seed=child_seed(seed, "signal"))
         # A start this near zero always reaches the Henon attractor.
         self._past = 0.02 * self._drive.generate(4).astype(float)
         self.generate(_SETTLING)

@@ -9,13 +9,14 @@ import numpy as np
 
 from lerbf.cli.support.output import new_figure
 from lerbf.receivers.known_channel import BayesianReceiver, sliding_windows
+from lerbf.testbed.boundary import NetworkPlane
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SYMBOL_COLORS = {-1: "#2166ac", 1: "#d95f02"}
 _COLORS = {"lerbf": "black", "Bayesian": "#1b9e77", "GNU": "0.6"}
-_AXIS = np.linspace(-2.4, 2.4, 240)
+_AXIS = np.linspace(-2.4, 2.4, 720)
 
 
 def draw(
@@ -51,9 +52,7 @@ def _draw_plane(
 ) -> None:
     grid = np.dstack(np.meshgrid(_AXIS, _AXIS))
     centers = network["centers"].reshape(-1, 2)
-    offsets = grid[:, :, None] - centers
-    exponents = -(offsets @ network["metric"].reshape(2, 2) * offsets).sum(-1) / network["widths"]
-    scores = np.exp(exponents - exponents.max(-1, keepdims=True)) @ network["weights"]
+    scores = NetworkPlane(network).decide(grid @ [1, 1j]) - 0.5
     tints = list(_SYMBOL_COLORS.values())
     plane.contourf(_AXIS, _AXIS, scores, [-np.inf, 0, np.inf], colors=tints, alpha=0.1)
     plane.plot(*sliding_windows(samples[:3000], 2).T, ".", color="0.6", markersize=1.5)
