@@ -76,13 +76,14 @@ public:
     void run(FrontEnd& front, bool learn)
     {
         const auto [power, dc] = moments(cell, cell.residual);
-        float noise = power, sent = 0, phase = 0;
+        float noise = power, least = power, sent = 0, phase = 0;
         for (size_t user = 0; user < cell.count; ++user) {
             const auto& own = cell.estimates[user];
             CellUser& state = cell.users[user];
             state.absent = std::clamp(run_total(own.silent) / kRun, 1e-5f, 0.95f);
             state.doubt += (1 - run_total(own.best) / kRun - state.doubt) / 64;
             noise += own.energy * uncertainty(user) / (cell.chips * kRun);
+            least -= own.energy * run_total(own.variances) / (cell.chips * kRun);
             sent += is_sending(user) ? own.energy : 0;
         }
         CellTracker& tracker = cell.tracker;
@@ -90,9 +91,8 @@ public:
                             noise < 6 * cell.noise + 0.02 * tracker.spacing * tracker.spacing &&
                             !explains_little(cell, power, sent);
         tracker.held += (!is_fit - tracker.held) / 32;
-        if (sent > 0)
-            tracker.noise +=
-                (std::min(std::max(noise, 1e-6f), 4 * cell.noise) - tracker.noise) / 16;
+        const float seen = std::min({std::max(cell.noise, least), noise, 4 * cell.noise});
+        if (sent > 0) tracker.noise += (std::max(seen, 1e-6f) - tracker.noise) / 16;
         if (!is_fit) return;
         for (size_t user = 0; user < cell.count; ++user)
             if (is_sending(user))

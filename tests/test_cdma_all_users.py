@@ -177,3 +177,8 @@ def test_a_transposed_preamble_is_named():
     cell = Cell(4, 16)
     with pytest.raises(ValueError, match="one row a user"):
         cdma.CdmaDetector(cell.points, cell.sent[:256], 16)
+
+
+def test_one_bad_run_does_not_ruin_the_rest_of_a_burst():
+    rates = [Cell(15, 16, 7, "qpsk", 2500, seed=seed).error_rate() for seed in range(8)]
+    assert max(rates) < 0.05

@@ -95,6 +95,9 @@ def _track(cell: Cell, front: np.ndarray, signatures: np.ndarray, learn: bool) -
     sending = (users["absent"] < 0.25) & (users["last"] > users["first"])
 
     means, variances = cell.means[:, :RUN], cell.variances[:, :RUN].sum(1)
+    # Errors swell the residual, and more noise makes more errors. So the noise rises only by what
+    # the uncertain symbols cannot account for.
+    least = _residual_power(cell) - cell.energies @ variances / cell.residual[:, :RUN].size
     # Cancellation is cautious under load. Its variances, taken at their word, would shrink the
     # signatures and raise the noise from run to run.
     variances /= 1 + 2 * len(users) * users["exposure"]
@@ -103,7 +106,8 @@ def _track(cell: Cell, front: np.ndarray, signatures: np.ndarray, learn: bool) -
     is_fit = is_fit and not _explains_little(cell, cell.energies @ sending)
     tracker["held"] += ((not is_fit) - tracker["held"]) / 32
     if sending.any():
-        tracker["noise"] += (np.clip(noise, 1e-6, 4 * cell.noise) - cell.noise) / 16
+        seen = min(max(cell.noise, least), noise, 4 * cell.noise)
+        tracker["noise"] += (max(seen, 1e-6) - cell.noise) / 16
     if not is_fit:
         return
 
