@@ -220,3 +220,13 @@ def test_finds_cdma_users_who_are_out_of_step(known, settings):
         assert -2 <= found - cell.tag <= (cell.chips if cell.users > 1 else 0) + 2
         pieces = [detector.process(piece) for piece in np.split(cell.samples, [3, 9, 1000, 1001])]
         assert np.concatenate([*pieces, detector.flush()]).tolist() == [found]
+
+
+def test_no_preamble_draws_many_alarms_from_noise_in_a_narrow_band():
+    rng = np.random.default_rng(6)
+    samples = signal.lfilter([1], [1, -1, 0.9], noise(rng, 500_000, False))
+    preambles = rng.choice(BPSK, (60, 128))
+    counts = [
+        len(detect(PreambleDetector(each, false_alarm_rate=2e-5), samples)) for each in preambles
+    ]
+    assert max(counts) <= 20  # 10 are allowed on average

@@ -22,6 +22,7 @@ _SEGMENT = 256  # symbols over which the carrier may be taken to stand still
 _MOST_SCREENED = 1 << 13  # chips
 _MAX_STRIDE = 1024  # samples a symbol that the kernels take
 _SIGN_LOSS = 0.6  # the share of a correlation's power that the screen sees
+_LEAST_FLATTENED = 48  # symbols; a shorter preamble cannot spare the 6% that this costs
 _ECHO_SYMBOLS = 16  # how long to wait for a stronger path
 _PIECE = 1 << 16  # samples searched at a time
 
@@ -59,19 +60,20 @@ class PreambleDetector(Saveable):
         checks.integer("the length of training_sequence", len(symbols), MIN_SYMBOLS, MAX_SYMBOLS)
         chips = checks.integer("spreading_factor", spreading_factor, 1, len(symbols) // MIN_SYMBOLS)
         self._code = np.ones(1, np.float32)
+        self._stride = self.sps  # samples from one of the fitted symbols to the next
         if chips > 1 and chips * self.sps <= _MAX_STRIDE and (user := _one_user(symbols, chips)):
             symbols, code = user
             self._code = np.kron(code, np.eye(1, self.sps, dtype=np.float32)[0])
-            self.sps, chips = self.sps * chips, 1
+            self._stride, chips = self._stride * chips, 1
         symbols = _upright(symbols)
         self._freedom = _freedom(symbols, chips)
         self._segments = _segments(symbols, _SEGMENT * chips)
         self._screen_start, self._signs = _screen(symbols, min(_SEGMENT * chips, _MOST_SCREENED))
         self._reach = min(len(symbols) // 16, 4)
-        self._span = len(symbols) * self.sps
-        self._wait = (_last_sidelobe(symbols, self._freedom) + _ECHO_SYMBOLS) * self.sps
+        self._span = len(symbols) * self._stride
+        self._wait = (_last_sidelobe(symbols, self._freedom) + _ECHO_SYMBOLS) * self._stride
         screened = self._screen_start + self._signs.shape[1] + MEAN_SYMBOLS
-        self._ahead = max(len(symbols) + self._reach, screened) * self.sps
+        self._ahead = max(len(symbols) + self._reach, screened) * self._stride
         self.latency = self._ahead + self._wait + len(self._code) - 1
         self.false_alarm_rate = false_alarm_rate
         self.reset()
@@ -89,7 +91,7 @@ class PreambleDetector(Saveable):
         """Start a new stream."""
         self._held: np.ndarray | None = None  # the samples still needed, from `_origin` on
         self._unspread = np.empty(0, np.float32)  # the samples that the code has yet to pass over
-        self._origin = -MEAN_SYMBOLS * self.sps
+        self._origin = -MEAN_SYMBOLS * self._stride
         self._next_start = 0
         self._quiet_until = 0
         self._best: tuple[int, float] | None = None  # a detection that may yet be bettered
@@ -105,8 +107,8 @@ class PreambleDetector(Saveable):
         for first in range(0, len(chunk), _PIECE):
             held = np.concatenate([self._held, self._despread(chunk[first : first + _PIECE])])
             self._search(held, found)
-            run = MEAN_SYMBOLS * self.sps
-            spent = (self._next_start - self._origin - self._reach * self.sps) // run * run
+            run = MEAN_SYMBOLS * self._stride
+            spent = (self._next_start - self._origin - self._reach * self._stride) // run * run
             self._held, self._origin = held[spent:], self._origin + spent
         return np.array(found, np.int64)
 
@@ -131,17 +133,17 @@ class PreambleDetector(Saveable):
             return
         rows = held.view(np.float32).reshape(len(held), -1)
         level, one_tap, all_taps = self._levels[rows.shape[1] - 1]
-        offset = self._screen_start * self.sps
+        offset = self._screen_start * self._stride
         passed = np.empty(count, np.int64)
         screen = screen_signs if self._signs.shape[1] <= FEW_SIGNS else screen_many_signs
-        count_passed = screen(rows, self.sps, first + offset, self._signs, level, passed)
+        count_passed = screen(rows, self._stride, first + offset, self._signs, level, passed)
         starts = passed[:count_passed] - offset
         shares = np.empty((len(starts), 2))
-        explain_preamble(rows, self.sps, starts, self._segments, self._reach, shares)
+        explain_preamble(rows, self._stride, starts, self._segments, self._reach, shares)
         for index in np.flatnonzero((shares[:, 0] > one_tap) | (shares[:, 1] > all_taps)):
             start, share = self._origin + int(starts[index]), float(shares[index, 0])
             if len(self._code) > 1:  # a code's sidelobe can be as clean as its peak, but is weaker
-                share *= held[starts[index] :][: self._span : self.sps].astype(complex).var()
+                share *= held[starts[index] :][: self._span : self._stride].astype(complex).var()
             self._settle(start, found)
             if start >= self._quiet_until and (self._best is None or share > self._best[1]):
                 self._best = start, share
@@ -151,7 +153,7 @@ class PreambleDetector(Saveable):
     def _settle(self, now: int, found: list[int]) -> None:
         if self._best and now > self._best[0] + self._wait:
             found.append(self._best[0])
-            self._quiet_until, self._best = self._best[0] + self._span - self.sps, None
+            self._quiet_until, self._best = self._best[0] + self._span - self._stride, None
 
     def _thresholds(self, parts: int) -> tuple[int, float, float]:
         """For the screen, and for the fits of one tap and of all, which share the rate."""
@@ -165,7 +167,7 @@ class PreambleDetector(Saveable):
         # The screen lets through as many starts as can be fitted in a fraction of its own time,
         # and far more than the fits will accept.
         affordable = chdtri(targets, 0.1 / (fits * targets * length)) / targets
-        generous = chdtri(parts, min(300 * rate, 1)) / parts
+        generous = chdtri(parts, min(600 * rate, 1)) / parts
         # Spread data passes more often than noise, and the fits ask as much more of it.
         level = min(affordable, generous) * max(_SIGN_LOSS / self._freedom, 1)
         return int(level * parts * self._signs.size), 1 - left[0], 1 - left[1]
@@ -208,9 +210,18 @@ def _freedom(symbols: np.ndarray, chips: int) -> float:
 
 def _segments(symbols: np.ndarray, longest: int) -> np.ndarray:
     count = -(-len(symbols) // longest)
-    rows = _parts(symbols[: len(symbols) // count * count].reshape(count, -1))
+    rows = symbols[: len(symbols) // count * count].reshape(count, -1)
+    rows = _parts(_flattened(rows) if rows.shape[1] >= _LEAST_FLATTENED else rows)
     rows -= rows.mean(-1, keepdims=True)
     return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-6)
+
+
+def _flattened(rows: np.ndarray) -> np.ndarray:
+    """With the peaks of their spectra cut off: noise in a narrow band could resemble those."""
+    spectra = np.fft.fft(rows)
+    level = np.mean(np.abs(spectra) ** 2)
+    flat = np.fft.ifft(spectra / np.maximum(np.abs(spectra), level**0.5))
+    return flat if np.iscomplexobj(rows) else flat.real
 
 
 def _screen(symbols: np.ndarray, longest: int) -> tuple[int, np.ndarray]:
