@@ -79,6 +79,8 @@ def network_for(
         return network
     clearances = _clearances(every)
     condensed = _build(model, points, condense(every, num_centers), num_centers, clearances)[0]
+    # Its wide clusters shake the centers in tracking, and LER must hold them more firmly.
+    condensed.tune(step=2 * float(condensed.rule["step"]))
     deviation = max(clearances.min() ** 0.5 / _TRIAL_GAP, 1)
     return min(network, condensed, key=lambda rival: _count_errors(rival, every, deviation))
 
