@@ -13,6 +13,14 @@ from lerbf.kernels.preamble import (
     screen_many_signs,
     screen_signs,
 )
+from lerbf.receivers.preamble_template import (
+    filled_share,
+    flattest_signs,
+    last_sidelobe,
+    one_user,
+    unit_segments,
+    upright,
+)
 from lerbf.storage import Saveable
 
 FALSE_ALARM_RATE = 1e-8
@@ -22,7 +30,6 @@ _SEGMENT = 256  # symbols over which the carrier may be taken to stand still
 _MOST_SCREENED = 1 << 13  # chips
 _MAX_STRIDE = 1024  # samples a symbol that the kernels take
 _SIGN_LOSS = 0.6  # the share of a correlation's power that the screen sees
-_LEAST_FLATTENED = 48  # symbols; a shorter preamble cannot spare the 6% that this costs
 _ECHO_SYMBOLS = 16  # how long to wait for a stronger path
 _PIECE = 1 << 16  # samples searched at a time
 
@@ -61,17 +68,19 @@ class PreambleDetector(Saveable):
         chips = checks.integer("spreading_factor", spreading_factor, 1, len(symbols) // MIN_SYMBOLS)
         self._code = np.ones(1, np.float32)
         self._stride = self.sps  # samples from one of the fitted symbols to the next
-        if chips > 1 and chips * self.sps <= _MAX_STRIDE and (user := _one_user(symbols, chips)):
+        if chips > 1 and chips * self.sps <= _MAX_STRIDE and (user := one_user(symbols, chips)):
             symbols, code = user
             self._code = np.kron(code, np.eye(1, self.sps, dtype=np.float32)[0])
             self._stride, chips = self._stride * chips, 1
-        symbols = _upright(symbols)
-        self._freedom = _freedom(symbols, chips)
-        self._segments = _segments(symbols, _SEGMENT * chips)
-        self._screen_start, self._signs = _screen(symbols, min(_SEGMENT * chips, _MOST_SCREENED))
+        symbols = upright(symbols)
+        self._freedom = filled_share(symbols, chips)
+        self._segments = unit_segments(symbols, _SEGMENT * chips)
+        self._screen_start, self._signs = flattest_signs(
+            symbols, min(_SEGMENT * chips, _MOST_SCREENED)
+        )
         self._reach = min(len(symbols) // 16, 4)
         self._span = len(symbols) * self._stride
-        self._wait = (_last_sidelobe(symbols, self._freedom) + _ECHO_SYMBOLS) * self._stride
+        self._wait = (last_sidelobe(symbols, self._freedom) + _ECHO_SYMBOLS) * self._stride
         screened = self._screen_start + self._signs.shape[1] + MEAN_SYMBOLS
         self._ahead = max(len(symbols) + self._reach, screened) * self._stride
         self.latency = self._ahead + self._wait + len(self._code) - 1
@@ -171,71 +180,3 @@ class PreambleDetector(Saveable):
         # Spread data passes more often than noise, and the fits ask as much more of it.
         level = min(affordable, generous) * max(_SIGN_LOSS / self._freedom, 1)
         return int(level * parts * self._signs.size), 1 - left[0], 1 - left[1]
-
-
-def _one_user(spread: np.ndarray, chips: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """The symbols and the code, if one code makes all of these chips."""
-    rows = spread[: len(spread) // chips * chips].reshape(-1, chips)
-    symbols, strengths, codes = np.linalg.svd(rows, full_matrices=False)
-    if strengths[1] > 1e-3 * strengths[0]:
-        return None
-    return symbols[:, 0], codes[0].astype(np.complex64 if np.iscomplexobj(rows) else np.float32)
-
-
-def _upright(symbols: np.ndarray) -> np.ndarray:
-    """The symbols less their mean: real if they lie on a line, or else turned off the axes."""
-    symbols = symbols - symbols.mean()
-    spectrum = np.abs(np.fft.fft(symbols / (np.abs(symbols).max() or 1))) ** 2
-    if spectrum.sum() ** 2 <= 3 * (spectrum**2).sum():
-        raise ValueError(
-            "training_sequence is constant, or repeats so soon that it marks no point in time: "
-            "use a pseudo-random one"
-        )
-    symbols /= symbols.std()
-    if abs(squares := np.mean(symbols**2)) > 0.9:
-        return (symbols / np.sqrt(squares + 0j)).real
-    return symbols * np.exp(-0.25j * np.angle(-np.mean(symbols**4)))
-
-
-def _parts(symbols: np.ndarray) -> np.ndarray:
-    return np.stack([symbols.real, symbols.imag] if np.iscomplexobj(symbols) else [symbols], -2)
-
-
-def _freedom(symbols: np.ndarray, chips: int) -> float:
-    """The share of a symbol period's dimensions that the codes fill."""
-    rows = symbols[: len(symbols) // chips * chips].reshape(-1, chips)
-    powers = np.linalg.svd(rows, compute_uv=False) ** 2
-    return float(powers.sum() ** 2 / (powers**2).sum() / chips)
-
-
-def _segments(symbols: np.ndarray, longest: int) -> np.ndarray:
-    count = -(-len(symbols) // longest)
-    rows = symbols[: len(symbols) // count * count].reshape(count, -1)
-    rows = _parts(_flattened(rows) if rows.shape[1] >= _LEAST_FLATTENED else rows)
-    rows -= rows.mean(-1, keepdims=True)
-    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-6)
-
-
-def _flattened(rows: np.ndarray) -> np.ndarray:
-    """With the peaks of their spectra cut off: noise in a narrow band could resemble those."""
-    spectra = np.fft.fft(rows)
-    level = np.mean(np.abs(spectra) ** 2)
-    flat = np.fft.ifft(spectra / np.maximum(np.abs(spectra), level**0.5))
-    return flat if np.iscomplexobj(rows) else flat.real
-
-
-def _screen(symbols: np.ndarray, longest: int) -> tuple[int, np.ndarray]:
-    """The start and the signs of the stretch whose spectrum is flattest."""
-    length, step = min(len(symbols), longest), longest // 4
-    stretches = np.lib.stride_tricks.sliding_window_view(symbols, length)[::step]
-    signs = np.where(_parts(stretches) > 0, 1, -1).astype(np.int8)
-    best = int((np.abs(np.fft.fft(signs)) ** 4).sum((1, 2)).argmin())
-    return best * step, signs[best].copy()
-
-
-def _last_sidelobe(symbols: np.ndarray, freedom: float) -> int:
-    """The largest shift at which the preamble resembles itself more than by chance."""
-    spectrum = np.abs(np.fft.fft(symbols, 2 * len(symbols))) ** 2
-    power = np.abs(np.fft.ifft(spectrum)[: len(symbols)]) ** 2
-    overlap = np.arange(len(symbols), 0, -1)
-    return int(np.flatnonzero(power * freedom > 15 * overlap).max(initial=0))
