@@ -41,11 +41,11 @@ def test_kernels_agree(instruction_set, cell):
     np.testing.assert_allclose(native.llrs, specified.llrs, atol=0.05)
 
 
-@given(st.sampled_from(CELLS), st.lists(st.integers(20, 2200), max_size=20), st.integers(0, 3))
+@given(st.sampled_from(CELLS), st.lists(st.integers(1, 2200), max_size=20), st.integers(0, 3))
 def test_chunks_and_saving_change_nothing(tmp_path_factory, cell, cuts, saved_at):
     detector, pieces = cell.detector(64, soft_output=True), []
     path = tmp_path_factory.mktemp("cdma") / "state.npz"
-    for index, chunk in enumerate(np.split(cell.samples, sorted(cuts))):
+    for index, chunk in enumerate(np.split(cell.samples, cell.tag + np.sort(np.array(cuts, int)))):
         pieces.append(detector.process(chunk, [] if index else [cell.tag]))
         if index == saved_at:
             detector.save(path)

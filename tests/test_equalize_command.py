@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 import lerbf
 from commands import command, read_csv  # noqa: F401
+from lerbf.receivers import PreambleDetector
 from lerbf.testbed.preamble_files import preamble_symbols
-from lerbf.testbed.recorded_bursts import PatientDetector, payloads, tag_chunks
+from lerbf.testbed.recorded_bursts import payloads, tag_chunks
 
 QPSK = lerbf.named_points("qpsk")
 
@@ -73,7 +74,7 @@ def test_bursts_back_to_back_are_cut_exactly_in_any_chunks(chunk, lengths):
     preamble = np.random.default_rng(1).choice([-1.0, 1.0], 128)
     samples, sent = record([-1.0, 1.0], preamble, lengths, gap=0)
     chunks = np.split(samples.astype("f4"), range(chunk, len(samples), chunk))
-    tagged = tag_chunks(chunks, PatientDetector(preamble, 1))
+    tagged = tag_chunks(chunks, PreambleDetector(preamble, patient=True))
     pieces = {}
     for burst, piece, _ in payloads(tagged, lerbf.SequenceEqualizer([-1, 1], preamble)):
         pieces.setdefault(burst.sample, []).extend(np.sign(piece))
@@ -85,8 +86,11 @@ def test_bursts_back_to_back_are_cut_exactly_in_any_chunks(chunk, lengths):
 def test_a_copy_of_the_preambles_beginning_does_not_win():
     preamble = np.random.default_rng(1).choice([-1.0, 1.0], 512)
     samples, _ = record([-1.0, 1.0], np.r_[preamble[:400], preamble], [900], gap=100)
-    ((_, starts),) = [t for t in tag_chunks([samples], PatientDetector(preamble, 1)) if t[1]]
+    ((_, starts),) = [
+        t for t in tag_chunks([samples], PreambleDetector(preamble, patient=True)) if t[1]
+    ]
     assert starts == [501]
+    assert PreambleDetector(preamble).process(samples).tolist() == [101, 501]
 
 
 @pytest.mark.parametrize(

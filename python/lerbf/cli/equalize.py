@@ -24,7 +24,7 @@ from lerbf.receivers.constellation import CONSTELLATIONS
 from lerbf.receivers.preamble_detector import FALSE_ALARM_RATE, PreambleDetector
 from lerbf.receivers.receiver import MAX_TRAINING, Receiver
 from lerbf.testbed.preamble_files import preamble_symbols, read_preamble
-from lerbf.testbed.recorded_bursts import FoundBurst, PatientDetector, payloads, tag_chunks
+from lerbf.testbed.recorded_bursts import FoundBurst, payloads, tag_chunks
 from lerbf.testbed.recordings import Recording
 
 if TYPE_CHECKING:
@@ -118,7 +118,9 @@ def _receiver_and_detector(
         receiver = equalizer_class(name)(points, preamble, options.sps, **settings)
     except TypeError as error:
         raise ValueError(f"the receiver {options.receiver}: {error}") from error
-    detector = PatientDetector(preamble, options.sps, false_alarm_rate=options.false_alarm_rate)
+    detector = PreambleDetector(
+        preamble, options.sps, false_alarm_rate=options.false_alarm_rate, patient=True
+    )
     return receiver, detector
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lerbf.receivers.detector import MAX_LEAD, TAG_SLACK, NoPreamble
-from lerbf.receivers.front_end import FrontEnd
+from lerbf.receivers.front_end import FrontEnd, carrier_rotor
 from lerbf.receivers.preamble import MAX_TAPS, Preamble, lagged
 from lerbf.receivers.samples import SampleBuffer
 
@@ -84,7 +84,7 @@ def fit_channel(received: np.ndarray, preamble: Preamble, *, tracked: bool = Fal
     first, frequency = _search(received, preamble, seeks_carrier)
     if seeks_carrier:
         frequency = _refine_carrier(received, preamble, first, frequency)
-    rotor = _rotor(received, frequency)
+    rotor = carrier_rotor(received.shape, frequency)
     turned = received * rotor
     skipped, length = _significant_taps(turned, rotor, preamble, first)
     first += skipped
@@ -97,7 +97,7 @@ def fit_channel(received: np.ndarray, preamble: Preamble, *, tracked: bool = Fal
     received = turned - dc * rotor
     if seeks_carrier:  # once more, now that a shorter channel leaves more rows
         step = _carrier_step(regressors, inverse, taps, residual)
-        turn = _rotor(received, step)
+        turn = carrier_rotor(received.shape, step)
         middle = np.exp(-0.5j * step * (rows.start + rows.stop - 1))
         frequency, received, taps = frequency + step, received * turn, taps * middle
         residual = received[rows] - regressors @ taps
@@ -115,14 +115,6 @@ def fit_channel(received: np.ndarray, preamble: Preamble, *, tracked: bool = Fal
 
 def _energy(values: np.ndarray) -> np.ndarray:
     return (values * values.conj()).real.sum(1)
-
-
-def _rotor(received: np.ndarray, frequency: float) -> np.ndarray:
-    """What takes this carrier out of the samples."""
-    if not frequency:
-        return np.ones(received.shape)
-    times = np.arange(received.size).reshape(received.shape)
-    return np.exp(times * (-1j * frequency / received.shape[1]))
 
 
 def _search(received: np.ndarray, preamble: Preamble, seeks_carrier: bool) -> tuple[int, float]:
@@ -180,13 +172,13 @@ def _refine_carrier(
     rows = slice(first + preamble.width - 1, first + len(preamble))
     observed, regressors = received[rows], preamble.regressors
     if len(preamble) > 2 * _SEARCHED:
-        early = (observed * _rotor(observed, frequency))[:_SEARCHED]
+        early = (observed * carrier_rotor(observed.shape, frequency))[:_SEARCHED]
         model = regressors @ (regressors[:_SEARCHED].conj().T @ early)
         size = 4 << len(observed).bit_length()
         tone = np.abs(np.fft.fft((observed * model.conj()).sum(1), size)).argmax()
         frequency = 2 * np.pi * np.fft.fftfreq(size, 1)[tone]
     for _ in range(4):
-        rotor = _rotor(observed, frequency)
+        rotor = carrier_rotor(observed.shape, frequency)
         taps, residual, _ = _solve(regressors, preamble.inverse, observed * rotor, rotor)
         step = _carrier_step(regressors, preamble.inverse, taps, residual)
         frequency += step

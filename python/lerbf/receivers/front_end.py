@@ -80,6 +80,14 @@ class FrontEnd(Part):
         }
 
 
+def carrier_rotor(shape: tuple[int, ...], frequency: float) -> np.ndarray:
+    """What takes this carrier out of rows of samples, one a symbol."""
+    if not frequency:
+        return np.ones(shape)
+    rows, planes = (-1j * frequency * np.arange(count) for count in shape)
+    return np.outer(np.exp(rows), np.exp(planes / shape[1]))
+
+
 @functools.cache
 def _resampling_bank(sps: int) -> np.ndarray:
     """Windowed sincs that pass up to the symbol rate, one for each fraction of a sample."""

@@ -44,6 +44,8 @@ class PreambleDetector(Saveable):
     `false_alarm_rate` bounds the false detections a sample. The first chunk decides whether the
     stream is real or complex. A preamble is reported at most `latency` samples after its start.
 
+    If `patient`, it waits a whole preamble for a better match, which doubles the latency.
+
     For CDMA, `training_sequence` is the preamble's chips, and `spreading_factor` must be given:
     data spread with the same codes resembles the preamble far more often than noise does.
 
@@ -61,6 +63,7 @@ class PreambleDetector(Saveable):
         *,
         false_alarm_rate: float = FALSE_ALARM_RATE,
         spreading_factor: int = 1,
+        patient: bool = False,
     ) -> None:
         self.sps = checks.integer("sps", sps, 1, MAX_SPS)
         symbols = checks.finite_array("training_sequence", training_sequence)
@@ -81,6 +84,7 @@ class PreambleDetector(Saveable):
         self._reach = min(len(symbols) // 16, 4)
         self._span = len(symbols) * self._stride
         self._wait = (last_sidelobe(symbols, self._freedom) + _ECHO_SYMBOLS) * self._stride
+        self._wait = max(self._wait, bool(patient) * (self._span - self._stride))
         screened = self._screen_start + self._signs.shape[1] + MEAN_SYMBOLS
         self._ahead = max(len(symbols) + self._reach, screened) * self._stride
         self.latency = self._ahead + self._wait + len(self._code) - 1
@@ -102,7 +106,7 @@ class PreambleDetector(Saveable):
         self._unspread = np.empty(0, np.float32)  # the samples that the code has yet to pass over
         self._origin = -MEAN_SYMBOLS * self._stride
         self._next_start = 0
-        self._quiet_until = 0
+        self._last = (0, 0.0)  # where the latest preamble found ends, and its share
         self._best: tuple[int, float] | None = None  # a detection that may yet be bettered
 
     def process(self, samples: ArrayLike) -> np.ndarray:
@@ -154,7 +158,9 @@ class PreambleDetector(Saveable):
             if len(self._code) > 1:  # a code's sidelobe can be as clean as its peak, but is weaker
                 share *= held[starts[index] :][: self._span : self._stride].astype(complex).var()
             self._settle(start, found)
-            if start >= self._quiet_until and (self._best is None or share > self._best[1]):
+            # Inside a preamble only a better match counts: the first was a copy of its beginning.
+            is_new = start >= self._last[0] or share > self._last[1]
+            if is_new and (self._best is None or share > self._best[1]):
                 self._best = start, share
         self._next_start += count
         self._settle(self._next_start, found)
@@ -162,7 +168,8 @@ class PreambleDetector(Saveable):
     def _settle(self, now: int, found: list[int]) -> None:
         if self._best and now > self._best[0] + self._wait:
             found.append(self._best[0])
-            self._quiet_until, self._best = self._best[0] + self._span - self._stride, None
+            self._last = self._best[0] + self._span - self._stride, self._best[1]
+            self._best = None
 
     def _thresholds(self, parts: int) -> tuple[int, float, float]:
         """For the screen, and for the fits of one tap and of all, which share the rate."""

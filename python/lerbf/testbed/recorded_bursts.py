@@ -27,19 +27,6 @@ class FoundBurst:
     lost: bool = False  # at any time
 
 
-class PatientDetector(PreambleDetector):
-    """Waits a whole preamble for a better match, which costs nothing in a recording.
-
-    A cyclic prefix, or any other copy of the preamble's beginning, would otherwise win.
-    """
-
-    def __init__(self, training_sequence: np.ndarray, sps: int, **options: Any) -> None:
-        super().__init__(training_sequence, sps, **options)
-        longer = max((len(training_sequence) - 1) * sps - self._wait, 0)
-        self._wait += longer
-        self.latency += longer
-
-
 def tag_chunks(
     chunks: Iterable[np.ndarray], detector: PreambleDetector
 ) -> Iterator[tuple[np.ndarray, list[int]]]:

@@ -16,7 +16,7 @@ from lerbf.receivers.cdma.preambles import Preambles
 from lerbf.receivers.cdma.unknowns import Chips, Paths
 from lerbf.receivers.channel_fit import MAX_CARRIER
 from lerbf.receivers.detector import NoPreamble
-from lerbf.receivers.front_end import FrontEnd
+from lerbf.receivers.front_end import FrontEnd, carrier_rotor
 from lerbf.receivers.samples import SampleBuffer
 
 NOISE_FLOOR = 1e-6
@@ -47,14 +47,6 @@ def open_front_end(samples: SampleBuffer, tag: int, preambles: Preambles) -> Fro
     chips = preambles.chips
     start = tag + (preambles.skipped - 1) * chips
     return FrontEnd(samples, start, len(preambles), chips, resamples=False)
-
-
-def carrier_rotor(shape: tuple[int, ...], frequency: float) -> np.ndarray:
-    """What takes this carrier out of rows of chips."""
-    if not frequency:
-        return np.ones(shape)
-    rows, chips = (-1j * frequency * np.arange(count) for count in shape)
-    return np.outer(np.exp(rows), np.exp(chips / shape[1]))
 
 
 def search_carrier(received: np.ndarray, regressors: np.ndarray) -> float:

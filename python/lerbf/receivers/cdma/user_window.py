@@ -8,10 +8,10 @@ import numpy as np
 
 from lerbf.kernels.cell import LAGS
 from lerbf.receivers.cdma.preambles import Preambles
-from lerbf.receivers.cdma.signature_fit import carrier_rotor, open_front_end, search_carrier
+from lerbf.receivers.cdma.signature_fit import open_front_end, search_carrier
 from lerbf.receivers.channel_fit import MAX_CARRIER
 from lerbf.receivers.detector import NoPreamble
-from lerbf.receivers.front_end import FrontEnd
+from lerbf.receivers.front_end import FrontEnd, carrier_rotor
 from lerbf.receivers.samples import SampleBuffer
 
 _EVIDENCE = 14  # nats by which the chips must explain the symbols better than chance
