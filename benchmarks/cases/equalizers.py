@@ -24,10 +24,10 @@ KINDS = {
 }
 
 
-def link(name, taps, sps, esn0_db, symbols):
+def link(name, taps, sps, esn0_db, symbols, payload_length=None):
     """The preamble and the samples, for a stream that can loop."""
     preamble = lerbf.random_preamble(name, 128)
-    sent = lerbf.BurstSource(name, preamble, sps=sps).generate(symbols).samples
+    sent = lerbf.BurstSource(name, preamble, payload_length, sps=sps).generate(symbols).samples
     channel = lerbf.Channel(taps, esn0_db, snr_kind="esn0", constellation=name, sps=sps)
     return preamble, channel.process(sent)
 
@@ -61,8 +61,8 @@ def cases():
     for label, settings in LINKS.items():
         yield from link_cases(label, *settings)
     for sps, label in ((1, "QPSK, 3 paths"), (2, "QPSK, 3 paths, 2 sps")):
-        preamble, burst = link(*LINKS[label][:4], 1024)
-        samples, starts = np.tile(burst, 64), range(0, 64 * len(burst), len(burst))
+        preamble, samples = link(*LINKS[label][:4], 256 * 1024, 1024 - 128)
+        starts = range(0, len(samples), 1024 * sps)
         for equalizer_type in KINDS.values():
             equalizer = partial(equalizer_type, "qpsk", preamble, sps)
             yield Case(
