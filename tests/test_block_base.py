@@ -1,4 +1,5 @@
 import gc
+import time
 import weakref
 
 import numpy as np
@@ -76,3 +77,22 @@ def test_bad_messages_are_dropped_and_good_ones_obeyed():
         block.to_basic_block()._post(pmt.intern("command"), message)
     run_to_end(graph)
     assert block.calls == [(), (0.5,), ("text",)]
+
+
+def test_tags_stay_on_their_samples_after_a_reconfiguration():
+    class Watcher(Thin):
+        def process(self, inputs, outputs):
+            self.calls += [inputs[0][found.position] for found in self.read_tags(len(inputs[0]))]
+
+    graph, block = gr.top_block(), Watcher()
+    graph.connect(vector_source(np.arange(4001.0), [tag(7, "a")], True), block, blocks.null_sink(4))
+    graph.start()
+    for _ in range(3):
+        graph.lock()
+        graph.unlock()
+        seen, deadline = len(block.calls), time.monotonic() + 20
+        while len(block.calls) < seen + 200 and time.monotonic() < deadline:
+            time.sleep(0.01)
+    graph.stop()
+    graph.wait()
+    assert len(block.calls) >= 600 and set(block.calls) == {7}

@@ -1,4 +1,5 @@
 import threading
+import time
 
 import numpy as np
 import pmt
@@ -130,7 +131,7 @@ def test_setters_and_reconfiguration_leave_a_running_block_sound():
 
     def meddle():
         while not done.wait(0.001):
-            block.set_step(0.001), block.freeze(), block.resume(), block.set_payload_length(None)
+            block.set_step(0.001), block.freeze(), block.resume(), block.set_payload_length(5000)
 
     meddler = threading.Thread(target=meddle)
     graph.start()
@@ -141,6 +142,8 @@ def test_setters_and_reconfiguration_leave_a_running_block_sound():
         graph.unlock()
     done.set()
     meddler.join()
+    while block.nitems_read(0) < 50_000 and not block.error:
+        time.sleep(0.01)
     graph.stop()
     graph.wait()
     assert block.error is None

@@ -15,7 +15,7 @@ from lerbf.blocks.lifetime import tie_to_connecting_graph
 
 # A call to `work` costs tens of microseconds, so calls must be long. Asking for this much history
 # enlarges the upstream buffer without holding back the end of a stream, as an output multiple does.
-BUFFER_BYTES = 1 << 19
+BUFFER_BYTES = 1 << 20
 WORK_DONE = -1
 
 
@@ -41,7 +41,6 @@ class Block(gr.sync_block):
         outputs: Sequence[Any],
         *,
         decimation: int = 1,
-        buffer_bytes: int = BUFFER_BYTES,
     ) -> None:
         super().__init__(type(self).__name__, list(inputs), list(outputs))
         self.guard = threading.RLock()
@@ -52,11 +51,12 @@ class Block(gr.sync_block):
         self._decimation = decimation
         self._commands: Mapping[str, Callable[..., Any]] = {}
         self._log = gr.logger(self.alias())
-        self._padding = _buffer_items(inputs, buffer_bytes) - 1
-        self.set_history(self._padding + 1)
+        self.padding = 0  # items of history ahead of the input, which are passed over
+        self._is_padding_known = True
+        self.set_history(_buffer_items(inputs) * min(decimation, 2))
         self.set_relative_rate(1, decimation)
         for port in range(len(outputs)):  # the call for all ports at once prints a line
-            self.set_min_output_buffer(port, _buffer_items(outputs, buffer_bytes))
+            self.set_min_output_buffer(port, _buffer_items(outputs))
         self.set_tag_propagation_policy(gr.TPP_DONT)
 
     def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> int | None:
@@ -104,10 +104,30 @@ class Block(gr.sync_block):
     def warn(self, text: str) -> None:
         self._log.warn(text)
 
+    def start(self) -> bool:
+        if self._input_types and self.gateway.nitems_read(0) == 0:
+            self.padding, self._is_padding_known = 0, False
+        return True
+
+    def _find_padding(self, buffer: Any, available: int) -> None:
+        """A new buffer begins with zeros for the history. One that `unlock` has emptied does not."""
+        wanted = self.history() - 1
+        head = view_of(buffer, self._input_types[0], min(available, wanted))
+        self.padding = wanted if available >= wanted and not head.any() else 0
+        self._is_padding_known = True
+
     def handle_general_work(
         self, noutput_items: int, ninput_items: list[int], inputs: list[Any], outputs: list[Any]
     ) -> int:
         """As the gateway's own, which spends most of a short call on making its arrays."""
+        if not self._is_padding_known:
+            self._find_padding(inputs[0], ninput_items[0])
+        if inputs:
+            noutput_items = self.items_to_make(
+                noutput_items, [n - self.padding for n in ninput_items]
+            )
+            if not noutput_items:
+                return 0
         count = self.fixed_rate_noutput_to_ninput(noutput_items)
         made = self.work(
             [view_of(*port, count) for port in zip(inputs, self._input_types, strict=True)],
@@ -120,7 +140,7 @@ class Block(gr.sync_block):
         return made
 
     def work(self, input_items: list[np.ndarray], output_items: list[np.ndarray]) -> int:
-        inputs = [items[self._padding :] for items in input_items]
+        inputs = [items[self.padding :] for items in input_items]
         try:
             with self.guard:
                 made = self.process(inputs, output_items)
@@ -131,10 +151,14 @@ class Block(gr.sync_block):
         return len((output_items or inputs)[0]) if made is None else made
 
     def fixed_rate_noutput_to_ninput(self, noutput_items: int) -> int:
-        return noutput_items * self._decimation + self._padding
+        return noutput_items * self._decimation + self.padding
 
     def forecast(self, noutput_items: int, ninputs: int) -> list[int]:
-        return [self.fixed_rate_noutput_to_ninput(noutput_items)] * ninputs
+        """Any input will do: the scheduler haggles over more, and takes the GIL each time."""
+        return [self.padding + self._decimation] * ninputs
+
+    def items_to_make(self, room: int, available: list[int]) -> int:
+        return min(room, min(available) // self._decimation)
 
     def consume_items(self, nitems: int) -> None:
         if nitems > 0:
@@ -145,8 +169,9 @@ class Block(gr.sync_block):
         return super().to_basic_block()
 
 
-def _buffer_items(ports: Sequence[Any], size: int) -> int:
-    return max(size // max((np.dtype(port).itemsize for port in ports), default=size), 1)
+def _buffer_items(ports: Sequence[Any]) -> int:
+    widest = max((np.dtype(port).itemsize for port in ports), default=BUFFER_BYTES)
+    return max(BUFFER_BYTES // widest, 1)
 
 
 def _parse_command(message: Any) -> list[tuple[str, tuple[Any, ...]]]:

@@ -17,7 +17,6 @@ from lerbf.testbed.counter import ErrorCounter
 from lerbf.testbed.counts import ErrorCounts
 from lerbf.testbed.noise import stream_type
 
-_CALL_BYTES = 1 << 20  # so little is done for an item that calls must be longer than elsewhere
 _SLACK = 1 << 20  # items by which one input may run ahead, beyond the longest delay
 
 
@@ -55,7 +54,7 @@ class _BerSinkBlock(Block):
         ]
         self._interval = checks.number("interval", interval, 0)
         self._confidence = checks.number("confidence", confidence, 0.5, 0.999999)
-        super().__init__([self.sample_type] * 2, [], buffer_bytes=_CALL_BYTES)
+        super().__init__([self.sample_type] * 2, [])
         self.counter = counter
         self._key, self._label = pmt.intern(str(burst_tag)), str(label)
         self._takes_lengths_from_tag = not (counter.preamble_length or counter.payload_length)
@@ -91,14 +90,14 @@ class _BerSinkBlock(Block):
         The scheduler halves its request down to 1 before it waits. The try before that offers to
         take the other stream, whose full buffer would stop a source that feeds both.
         """
-        held, surplus = self.history() - 1, self.counter.surplus
+        held, surplus = self.padding, self.counter.surplus
         takes_leader = noutput_items in (2, 3) and abs(surplus) < self.counter.max_delay
         return [held, held + 1] if (surplus > 0) != takes_leader else [held + 1, held]
 
-    def handle_general_work(self, _: int, available: list[int], *buffers: Any) -> int:
+    def items_to_make(self, room: int, available: list[int]) -> int:
         """Offer `process` all that there is on each input."""
-        self._available = [count - self.history() + 1 for count in available]
-        return super().handle_general_work(max(self._available), available, *buffers)
+        self._available = available
+        return max(available)
 
     def consume_items(self, nitems: int) -> None:
         """Done in `process`, for each input on its own."""

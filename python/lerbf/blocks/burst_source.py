@@ -13,7 +13,6 @@ from lerbf.testbed.bursts import BurstSource
 
 BURST_KEY = "burst"
 _WORK_CALLED_PRODUCE = -2
-_CALL_BYTES = 1 << 21  # drawing a symbol costs so little that calls must be longer than elsewhere
 
 
 class _BurstSourceBlock(Block):
@@ -41,9 +40,7 @@ class _BurstSourceBlock(Block):
             raise ValueError(f"training_start_tag must be a string, not {training_start_tag!r}")
         layout = (constellation, training_sequence, payload_length, gap_length)
         source = BurstSource(*layout, dtype=self.sample_type, **options)
-        super().__init__(
-            [], [self.sample_type] * (2 if symbol_output else 1), buffer_bytes=_CALL_BYTES
-        )
+        super().__init__([], [self.sample_type] * (2 if symbol_output else 1))
         self.source = source
         self.set_output_multiple(source.sps)
         lengths = (len(source.training_sequence), source.payload_length)
