@@ -110,7 +110,7 @@ class Block(gr.sync_block):
         return True
 
     def _find_padding(self, buffer: Any, available: int) -> None:
-        """A new buffer begins with zeros for the history. One that `unlock` has emptied does not."""
+        """A new buffer begins with zeros for the history. One emptied by `unlock` does not."""
         wanted = self.history() - 1
         head = view_of(buffer, self._input_types[0], min(available, wanted))
         self.padding = wanted if available >= wanted and not head.any() else 0
