@@ -46,7 +46,7 @@ def cma_error_rate(link):
 
 def main(count=60, first_seed=0):
     seeds = range(first_seed, first_seed + count)
-    links = [random_link(seed, ("bpsk", "qpsk", "8psk"), SYMBOLS, extra_db=4) for seed in seeds]
+    links = [random_link(seed, ("bpsk", "qpsk", "8psk"), SYMBOLS, extra_db=1) for seed in seeds]
     report(links, [cma_error_rate(link) for link in links], blind_error_rate)
 
 

@@ -5,6 +5,7 @@ count, or `items` that each block named *_db must put out, and `sliders` to move
 """
 
 import json
+import os
 import runpy
 import sys
 import time
@@ -55,4 +56,5 @@ graph.stop()
 graph.wait()
 errors = [getattr(block, "error", None) for block in named("").values()]
 results["failures"] = [repr(error) for error in errors if isinstance(error, Exception)]
-print(json.dumps(results))
+print(json.dumps(results), flush=True)
+os._exit(0)  # Qt and GNU Radio both own the widgets, and may free them in either order

@@ -173,6 +173,10 @@ def test_a_tag_may_be_a_whole_symbol_late():
     assert Cell(8, 16, 16, out_of_step=True).error_rate(tag_error=16) == 0
 
 
+def test_with_codes_the_preamble_may_be_shorter_than_the_number_of_users():
+    assert Cell(32, 128, 16, length=300).error_rate(24, True) < 1e-3
+
+
 def test_a_transposed_preamble_is_named():
     cell = Cell(4, 16)
     with pytest.raises(ValueError, match="one row a user"):

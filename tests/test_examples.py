@@ -15,6 +15,8 @@ import yaml
 import lerbf
 
 ROOT = Path(__file__).parents[1]
+# Each test process looks for a free display from a number of its own, or two may pick the same.
+XVFB = ["xvfb-run", f"--server-num={200 + os.getpid() % 500 * 10}", "--auto-servernum"]
 EXAMPLES = sorted((ROOT / "examples").glob("*.grc"))
 GRCC = shutil.which("grcc")
 
@@ -28,7 +30,7 @@ class Bench:
     def python(self, *arguments, display=False):
         places = dict.fromkeys(("HOME", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME"), str(self.folder))
         done = subprocess.run(
-            [*(["xvfb-run", "--auto-servernum"] * display), sys.executable, *map(str, arguments)],
+            [*(XVFB * display), sys.executable, *map(str, arguments)],
             cwd=self.folder,
             env={**os.environ, **places, "GRC_BLOCKS_PATH": str(ROOT / "grc")},
             capture_output=True,

@@ -52,7 +52,7 @@ class CdmaDetector(Receiver):
         chips = checks.integer("spreading_factor", spreading_factor, 2, MAX_CHIPS)
         training = checks.finite_array("training_sequence", training_sequence, (1, 2))
         users, length = np.atleast_2d(training).shape
-        if users > length > 0:
+        if users > length > 0 and codes is None:  # with codes, so short a preamble can do
             raise ValueError(
                 f"training_sequence has the shape {training.shape}: it needs one row a user, and "
                 "one column a symbol"
