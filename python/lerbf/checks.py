@@ -18,6 +18,11 @@ def integer(name: str, value: Any, low: float = -math.inf, high: float = math.in
     return int(value)  # type: ignore[call-overload]
 
 
+def optional_integer(name: str, value: Any, low: float, high: float = math.inf) -> int | None:
+    """The same, or None."""
+    return None if value is None else integer(name, value, low, high)
+
+
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite real number from `low` to `high`."""
     if not (isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high):

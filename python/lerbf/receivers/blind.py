@@ -38,10 +38,9 @@ def blind_decisions(
     outputs = _constant_modulus(received)
     if len(points) == 2:
         return (outputs > 0).astype(np.uint8)
-    harmonic = (outputs / points[0]) ** len(points) / (np.abs(outputs) ** (len(points) - 1) + 1e-9)
-    outputs = outputs * _tone(harmonic[None], len(points)).conj()
+    outputs = outputs * _tone(_harmonic(outputs, points)[None], len(points)).conj()
     # What the carrier has wandered from a pure tone.
-    harmonic = (outputs / points[0]) ** len(points) / (np.abs(outputs) ** (len(points) - 1) + 1e-9)
+    harmonic = _harmonic(outputs, points)
     wander = np.unwrap(np.angle(np.convolve(harmonic, np.hanning(257), "same"))) / len(points)
     outputs = outputs * np.exp(-1j * wander)
     return (outputs[:, None] * points.conj()).real.argmax(1).astype(np.uint8)
@@ -50,6 +49,11 @@ def blind_decisions(
 def _centered(constellation: Constellation) -> np.ndarray:
     points = constellation.points - constellation.points.mean()
     return points / np.abs(points).max()
+
+
+def _harmonic(outputs: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """With the symbols' phases multiplied away, which leaves the carrier's."""
+    return (outputs / points[0]) ** len(points) / (np.abs(outputs) ** (len(points) - 1) + 1e-9)
 
 
 def _constant_modulus(received: np.ndarray) -> np.ndarray:

@@ -40,11 +40,6 @@ class ChannelFit:
     frequency: float  # radians a symbol, with a phase of zero at received[0]
 
     @property
-    def peak(self) -> int:
-        """The strongest tap."""
-        return int(_energy(self.taps).argmax())
-
-    @property
     def center(self) -> float:
         """The mean delay of the taps' energy, in symbols."""
         energy = (self.taps * self.taps.conj()).real.ravel()

@@ -43,8 +43,8 @@ class LinearEqualizer(Equalizer):
         super().__init__(constellation, training_sequence, sps, **options)
         self.algorithm = checks.choice("algorithm", algorithm, RULES)
         most = MAX_WINDOW * min(self.sps, 2)
-        self.num_taps = None if num_taps is None else checks.integer("num_taps", num_taps, 1, most)
-        self.delay = None if delay is None else checks.integer("delay", delay, 0, MAX_WINDOW - 1)
+        self.num_taps = checks.optional_integer("num_taps", num_taps, 1, most)
+        self.delay = checks.optional_integer("delay", delay, 0, MAX_WINDOW - 1)
         self.step: float | None = None
         self.rho: float | None = None
         self.tune(step=step, rho=rho)

@@ -86,9 +86,7 @@ class Receiver(Saveable):
 
     @payload_length.setter
     def payload_length(self, length: int | None) -> None:
-        self._payload_length = (
-            None if length is None else checks.integer("payload_length", length, 1)
-        )
+        self._payload_length = checks.optional_integer("payload_length", length, 1)
 
     @property
     def detector(self) -> Detector | None:

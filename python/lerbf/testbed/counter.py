@@ -70,7 +70,7 @@ class ErrorCounter:
     def set_burst(self, preamble_length: int, payload_length: int | None) -> None:
         self.preamble_length, self.payload_length = (
             checks.integer("preamble_length", preamble_length, 0),
-            None if payload_length is None else checks.integer("payload_length", payload_length, 1),
+            checks.optional_integer("payload_length", payload_length, 1),
         )
 
     @property

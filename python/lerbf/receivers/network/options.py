@@ -28,7 +28,9 @@ class NetworkOptions(Part):
         decay: float | None = None,
         rho: float | None = None,
     ) -> None:
-        self.num_centers = optional("num_centers", num_centers, len(constellation), MAX_CENTERS)
+        self.num_centers = checks.optional_integer(
+            "num_centers", num_centers, len(constellation), MAX_CENTERS
+        )
         self.start = checks.choice("start", start, STARTS)
         self.settings: dict[str, Any] = checked_settings(rule, step, decay, rho)
         if self.start == "paper" and 0 < len(np.unique(training)) < len(constellation):
@@ -43,7 +45,3 @@ class NetworkOptions(Part):
     def tune(self, settings: dict[str, Any]) -> None:
         """Change these settings. None goes back to the default."""
         self.settings = {"rule": "ler", **checked_settings(**{**self.settings, **settings})}
-
-
-def optional(name: str, value: int | None, low: int, high: int) -> int | None:
-    return None if value is None else checks.integer(name, value, low, high)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from lerbf import checks
 from lerbf.receivers.channel_fit import ChannelFit
-from lerbf.receivers.network.options import optional
 from lerbf.receivers.network.shape import WindowShape
 from lerbf.storage import Part
 
@@ -18,9 +18,11 @@ class WindowSizes(Part):
     def __init__(
         self, num_taps: int | None, delay: int | None, num_feedback: int | None, sps: int
     ) -> None:
-        self.num_taps = optional("num_taps", num_taps, 1, MAX_TAPS * max(sps, 2) // 2)
-        self.delay = optional("delay", delay, 0, MAX_DELAY)
-        self.num_feedback = optional("num_feedback", num_feedback, 0, MAX_FEEDBACK)
+        self.num_taps = checks.optional_integer(
+            "num_taps", num_taps, 1, MAX_TAPS * max(sps, 2) // 2
+        )
+        self.delay = checks.optional_integer("delay", delay, 0, MAX_DELAY)
+        self.num_feedback = checks.optional_integer("num_feedback", num_feedback, 0, MAX_FEEDBACK)
         self.sps = sps
 
     @property
