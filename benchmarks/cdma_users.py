@@ -13,7 +13,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from cells import Cell
-from lerbf.receivers.cdma.preambles import shortest_preamble
+from lerbf.detect.cdma.preambles import shortest_preamble
 
 SEEDS = range(100, 106)
 

@@ -90,9 +90,11 @@ def random_link(seed, names=tuple(THRESHOLDS), symbols=SYMBOLS, extra_db=0):
 
 def error_rate(equalizer_type, link):
     equalizer = equalizer_type(link.points, link.sent[: link.training], link.sps)
-    return stock.symbol_error_rate(
-        link.points, equalizer.receive(link.received, link.tag), link.sent
-    )
+    try:
+        symbols = equalizer.receive(link.received, link.tag)
+    except ValueError:  # no preamble was found
+        return 1.0
+    return stock.symbol_error_rate(link.points, symbols, link.sent)
 
 
 def stock_error_rate(link):

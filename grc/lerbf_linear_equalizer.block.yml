@@ -25,8 +25,22 @@ parameters:
   default: train
 - id: sps
   label: Samples per Symbol
-  dtype: int
+  dtype: real
   default: 1
+- id: acquire
+  label: Find Bursts
+  dtype: bool
+  default: 'False'
+- id: carrier
+  label: Carrier (cycles/symbol)
+  dtype: real
+  default: 0
+  hide: ${ 'none' if carrier else 'part' }
+- id: max_carrier_offset
+  label: Max. Carrier Offset (cycles/symbol)
+  dtype: real
+  default: 0.25
+  hide: part
 - id: payload_length
   label: Payload Length
   dtype: raw
@@ -98,7 +112,9 @@ outputs:
 - {domain: message, id: status, optional: true}
 
 asserts:
-- ${ 1 <= sps <= 8 }
+- ${ sps == 1 or 1.5 <= sps <= 4096 }
+- ${ abs(carrier) <= sps / 2 }
+- ${ 0 <= max_carrier_offset <= 16 }
 - ${ payload_length is None or payload_length >= 1 }
 - ${ 1 <= bits_per_symbol <= 6 }
 - ${ status_interval >= 32 }
@@ -115,6 +131,9 @@ templates:
         training_sequence=${training_sequence},
         training_start_tag=${training_start_tag},
         sps=${sps},
+        carrier=${carrier},
+        max_carrier_offset=${max_carrier_offset},
+        acquire=${acquire},
         algorithm="${algorithm}",
         num_taps=${num_taps},
         delay=${delay},
@@ -136,10 +155,13 @@ documentation: |-
   Constellation: a list of up to 64 points, a constellation object, or a name such as "qpsk".
   Training Sequence: the preamble's symbols. 128 pseudo-random ones do well. Empty means a blind start.
   Training Start Tag: its key. The tag may lie up to 12 symbols from the preamble's first. Every tag retrains.
-  Payload Length: symbols after the preamble, after which zeros come out. None goes on until the next tag.
+  Samples per Symbol: 1, or any number from 1.5 to 4096.
+  Carrier, Max. Carrier Offset: where the signal lies, give or take how much. Both are in Hz over the symbol rate.
+  Find Bursts: it searches for the preambles itself, and puts their symbols out too. Otherwise it waits for tags.
+  Payload Length: symbols after the preamble, after which zeros come out. None goes on until the signal ends.
   Soft Output: adds a port of log-likelihood ratios, positive for a one, most significant bit first. Set Bits per Symbol to the constellation's.
 
-  One item comes out for each symbol, 127 symbols late, with the training tag on the first training symbol.
-  The command port takes the symbols reset, freeze and resume. The status port sends a dictionary at each training and every Status Interval symbols.
+  One item comes out for each symbol, with the training tag on the first training symbol. The tag "discontinuity" marks where symbols may have turned or shifted.
+  The command port takes the symbols reset, freeze and resume. The status port sends a dictionary at each training, when the lock changes, and every Status Interval symbols.
 
 file_format: 1

@@ -22,8 +22,18 @@ parameters:
   default: train
 - id: sps
   label: Samples per Symbol
-  dtype: int
+  dtype: real
   default: '1'
+- id: carrier
+  label: Carrier (cycles/symbol)
+  dtype: real
+  default: 0
+  hide: ${ 'none' if carrier else 'part' }
+- id: max_carrier_offset
+  label: Max. Carrier Offset (cycles/symbol)
+  dtype: real
+  default: 0.25
+  hide: part
 - id: false_alarm_rate
   label: False Alarms per Sample
   dtype: real
@@ -47,7 +57,9 @@ asserts:
 - ${ 16 <= len(training_sequence) <= 65536 }
 - ${ len(training_start_tag) > 0 }
 - ${ spreading_factor >= 1 }
-- ${ 1 <= sps <= 64 }
+- ${ sps == 1 or 1.5 <= sps <= 4096 }
+- ${ abs(carrier) <= sps / 2 }
+- ${ 0 <= max_carrier_offset <= 16 }
 - ${ 0 < false_alarm_rate <= 0.01 }
 
 templates:
@@ -57,6 +69,8 @@ templates:
         training_sequence=${training_sequence},
         training_start_tag=${training_start_tag},
         sps=${sps},
+        carrier=${carrier},
+        max_carrier_offset=${max_carrier_offset},
         false_alarm_rate=${false_alarm_rate},
         spreading_factor=${spreading_factor})
   callbacks:
@@ -64,13 +78,15 @@ templates:
 
 documentation: |-
   Tags the start of each burst's preamble, for the LERBF receivers to train on. It needs no AGC, DC
-  blocker or synchronizer ahead of it, and works under multipath and a carrier offset of 0.001
-  cycles a symbol.
+  blocker or synchronizer ahead of it, and works under multipath. An equalizer with Find Bursts
+  does the same search itself.
 
   Training Sequence: the preamble's symbols, not its samples. Use 32 or more, pseudo-random.
+  Samples per Symbol: 1, or any number from 1.5 to 4096.
+  Carrier, Max. Carrier Offset: where the signal lies, give or take how much. Both are in Hz over the symbol rate.
   False Alarms per Sample: the most that noise or data may cause. Raise it to find weaker bursts.
   Spreading Factor: for CDMA, where the Training Sequence is the preamble's chips.
 
-  The stream comes out unchanged but late, by the preamble and about 50 symbols more.
+  The stream comes out unchanged but late, by the preamble and about 70 symbols more.
 
 file_format: 1

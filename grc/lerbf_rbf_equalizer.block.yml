@@ -25,8 +25,22 @@ parameters:
   default: train
 - id: sps
   label: Samples per Symbol
-  dtype: int
+  dtype: real
   default: 1
+- id: acquire
+  label: Find Bursts
+  dtype: bool
+  default: 'False'
+- id: carrier
+  label: Carrier (cycles/symbol)
+  dtype: real
+  default: 0
+  hide: ${ 'none' if carrier else 'part' }
+- id: max_carrier_offset
+  label: Max. Carrier Offset (cycles/symbol)
+  dtype: real
+  default: 0.25
+  hide: part
 - id: payload_length
   label: Payload Length
   dtype: raw
@@ -125,7 +139,9 @@ outputs:
 - {domain: message, id: status, optional: true}
 
 asserts:
-- ${ 1 <= sps <= 8 }
+- ${ sps == 1 or 1.5 <= sps <= 4096 }
+- ${ abs(carrier) <= sps / 2 }
+- ${ 0 <= max_carrier_offset <= 16 }
 - ${ payload_length is None or payload_length >= 1 }
 - ${ 1 <= bits_per_symbol <= 6 }
 - ${ num_taps is None or 1 <= num_taps <= 32 * max(sps, 2) }
@@ -145,6 +161,9 @@ templates:
         training_sequence=${training_sequence},
         training_start_tag=${training_start_tag},
         sps=${sps},
+        carrier=${carrier},
+        max_carrier_offset=${max_carrier_offset},
+        acquire=${acquire},
         num_taps=${num_taps},
         num_feedback=${num_feedback},
         delay=${delay},
@@ -166,21 +185,24 @@ templates:
   - set_frozen(${frozen})
 
 documentation: |-
-  A radial basis function network with decision feedback, started from a fit to the preamble and refined by the least-error-rate rule. It takes out gain, DC, carrier offset and clock error, and needs no tuning.
+  A recurrent radial basis function network, started from a fit to the preamble and refined by the least-error-rate rule. It takes out gain, DC, carrier offset and clock error, and needs no tuning.
 
   Constellation: a list of up to 64 points, a constellation object, or a name such as "qpsk".
   Training Sequence: the preamble's symbols. 128 pseudo-random ones do well. Empty means a blind start.
   Training Start Tag: its key. The tag may lie up to 12 symbols from the preamble's first. Every tag retrains.
-  Payload Length: symbols after the preamble, after which zeros come out. None goes on until the next tag.
+  Samples per Symbol: 1, or any number from 1.5 to 4096.
+  Carrier, Max. Carrier Offset: where the signal lies, give or take how much. Both are in Hz over the symbol rate.
+  Find Bursts: it searches for the preambles itself, and puts their symbols out too. Otherwise it waits for tags.
+  Payload Length: symbols after the preamble, after which zeros come out. None goes on until the signal ends.
   Soft Output: adds a port of log-likelihood ratios, positive for a one, most significant bit first. Set Bits per Symbol to the constellation's.
 
-  Under Advanced, None means that it is worked out from the preamble. By default the centers are tied to a model of the channel. A co-channel interferer, or setting any size, the start, the rule or the decay, selects the free network of Chen, Mulgrew and Hanzo.
+  Under Advanced, None means that it is worked out from the preamble. By default the centers are tied to a model of the channel. A co-channel interferer, or setting any size, the start or the rule, selects the free network of Chen, Mulgrew and Hanzo.
   Num. Taps: the window, in input samples. Num. Feedback: past decisions whose echoes are taken out of it.
   Decision Delay: symbols from the tag to the window's end. With it, the tag must be just where the first symbol begins to arrive.
   Num. Centers: the most that the network may have, at least one for each point.
   Step, Step Decay, LER Rho: symbol k has a step of Step / k^Decay, and Rho is the width of the rule's kernel.
 
-  One item comes out for each symbol, 127 symbols late, with the training tag on the first training symbol.
-  The command port takes the symbols reset, freeze and resume. The status port sends a dictionary at each training and every Status Interval symbols.
+  One item comes out for each symbol, with the training tag on the first training symbol. The tag "discontinuity" marks where symbols may have turned or shifted.
+  The command port takes the symbols reset, freeze and resume. The status port sends a dictionary at each training, when the lock changes, and every Status Interval symbols.
 
 file_format: 1

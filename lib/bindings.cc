@@ -1,4 +1,4 @@
-// The only file that knows Python. Each family's header lists its own kernels.
+// With records.h, the only file that knows Python. Each family's header lists its own kernels.
 #include <hwy/targets.h>
 #include <pybind11/complex.h>
 #include <pybind11/numpy.h>
@@ -7,6 +7,7 @@
 #include <complex>
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #ifdef __SSE2__
 #include <xmmintrin.h>
@@ -17,6 +18,7 @@
 #include "lerbf/networks.h"
 #include "lerbf/predictors.h"
 #include "lerbf/testbed.h"
+#include "records.h"
 
 namespace py = pybind11;
 
@@ -31,10 +33,16 @@ struct type_caster<lerbf::Span<T, Rank>> {
 
     static bool holds_items(const array& given)
     {
-        if constexpr (std::is_arithmetic_v<Item> || is_complex<Item>::value)
+        if constexpr (std::is_arithmetic_v<Item> || is_complex<Item>::value) {
             return array_t<Item>::check_(given);
-        else
-            return given.dtype().kind() == 'V' && given.itemsize() == sizeof(Item);
+        } else {
+            // Comparing names, types and places is slow, so the last type that passed is kept.
+            static handle matched;
+            if (given.dtype().is(matched)) return true;
+            if (!given.dtype().equal(dtype::of<Item>())) return false;
+            std::exchange(matched, given.dtype().release()).dec_ref();
+            return true;
+        }
     }
 
     bool load(handle source, bool)
@@ -78,6 +86,8 @@ PYBIND11_MODULE(_native, module)
     const auto define = [&](const char* name, auto kernel) {
         module.def(name, kernel, py::call_guard<py::gil_scoped_release, FlushDenormals>());
     };
+    lerbf::name_record_fields();
+    lerbf::list_sync_kernels(define);
     lerbf::list_equalizer_kernels(define);
     lerbf::list_network_kernels(define);
     lerbf::list_multiuser_kernels(define);

@@ -41,7 +41,7 @@ private:
     float energy(size_t user) const { return cell.estimates[user].energy; }
     bool has_settled(float change, double tolerance) const
     {
-        return std::sqrt(change) < tolerance * cell.tracker.spacing;
+        return std::sqrt(change) < tolerance * cell.state.spacing;
     }
 
     void find_quiet()
@@ -54,7 +54,7 @@ private:
         const float weaker = sum - strongest, chips = cell.chips;
         std::fill(std::begin(loud_soon), std::end(loud_soon), 1.0f);
         const bool is_telling = sending >= 6 && weaker >= 25 * std::sqrt(chips) * cell.noise;
-        if (!(is_telling && cell.tracker.can_fall_silent)) return;
+        if (!(is_telling && cell.state.can_fall_silent)) return;
         alignas(64) float energies[kStride];
         for (size_t row = 0; row < kStride; row += N) {
             V power = hn::Zero(d);
@@ -133,7 +133,7 @@ private:
     {
         const CellUser& state = cell.users[user];
         const float odds = (1 - state.absent) / (state.absent * cell.order);
-        const V silence = hn::Set(d, cell.tracker.can_fall_silent ? std::log(odds) : kFar);
+        const V silence = hn::Set(d, cell.state.can_fall_silent ? std::log(odds) : kFar);
         const V own_energy = hn::Set(d, energy(user)), half = hn::Set(d, 0.5f);
         const V noise = hn::Set(d, cell.noise * (1 + 0.45f * cell.count * state.exposure));
         cell.estimate(user, moved);

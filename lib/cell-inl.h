@@ -40,7 +40,7 @@ struct Cell {
         float energy;
     };
 
-    CellTracker& tracker;
+    CellState& state;
     const Span<CellUser> users;
     const Span<float, 4> signatures;
     const Span<float, 3> past;
@@ -52,9 +52,9 @@ struct Cell {
     Row<Complex> received, residual;
     float noise = 1;
 
-    Cell(CellTracker& tracker, Span<CellUser> users, Span<float, 4> signatures, Span<float, 3> past,
+    Cell(CellState& state, Span<CellUser> users, Span<float, 4> signatures, Span<float, 3> past,
          Span<const float, 2> given)
-        : tracker(tracker), users(users), signatures(signatures), past(past), count(users.size()),
+        : state(state), users(users), signatures(signatures), past(past), count(users.size()),
           chips(signatures.shape[3] / kLags), order(given.shape[1]), points(order + 1),
           estimates(count), places(kLags * chips),
           storage(hwy::AllocateAligned<float>(2 * size() + count * (order + 1) * kSlots)),
@@ -83,7 +83,7 @@ struct Cell {
 
     void restart()
     {
-        noise = float(tracker.noise);
+        noise = float(state.noise);
         std::copy_n(received.re, size(), residual.re);
         for (size_t user = 0; user < count; ++user) {
             const auto taps = signature(user);

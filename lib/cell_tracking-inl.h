@@ -7,9 +7,12 @@
 #endif
 
 #include "cell-inl.h"
+#include "tracker-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lerbf::HWY_NAMESPACE::multiuser {
+
+constexpr float kPresence = 0.1f, kAbsence = 0.7f, kPhaseWariness = 4;
 
 HWY_INLINE float run_total(const float* values)
 {
@@ -73,10 +76,10 @@ public:
     {
     }
 
-    void run(FrontEnd& front, bool learn)
+    void run(Tuner& tuner, Tracker& tracker, Lock& lock, bool learn)
     {
         const auto [power, dc] = moments(cell, cell.residual);
-        float noise = power, least = power, sent = 0, phase = 0;
+        float noise = power, least = power, sent = 0, phase = 0, present = 0, information = 0;
         for (size_t user = 0; user < cell.count; ++user) {
             const auto& own = cell.estimates[user];
             CellUser& state = cell.users[user];
@@ -84,21 +87,33 @@ public:
             state.doubt += (1 - run_total(own.best) / kRun - state.doubt) / 64;
             noise += own.energy * uncertainty(user) / (cell.chips * kRun);
             least -= own.energy * run_total(own.variances) / (cell.chips * kRun);
-            sent += is_sending(user) ? own.energy : 0;
+            if (!is_sending(user)) continue;
+            sent += own.energy, present += 1 - state.absent;
+            information +=
+                2 * kRun * own.energy / (cell.noise * (1 + kPhaseWariness * state.doubt));
         }
-        CellTracker& tracker = cell.tracker;
-        const bool is_fit = sent > 0 &&
-                            noise < 6 * cell.noise + 0.02 * tracker.spacing * tracker.spacing &&
-                            !explains_little(cell, power, sent);
-        tracker.held += (!is_fit - tracker.held) / 32;
+        const float gained =
+            std::log((moments(cell, cell.received).first + 1e-12f) / (power + 1e-12f));
+        HWY_ALIGN float evidence[kRun];
+        std::fill_n(evidence, kRun,
+                    cell.kNats * cell.chips * gained - present * std::log(float(cell.order)) -
+                        (sent > 0 ? kPresence : kAbsence));
+        const bool is_fit =
+            lock.is_credible(tracking::judge(lock, tracker, tuner.symbol, evidence)) && sent > 0 &&
+            noise < 6 * cell.noise + 0.02 * cell.state.spacing * cell.state.spacing &&
+            !explains_little(cell, power, sent);
         const float seen = std::min({std::max(cell.noise, least), noise, 4 * cell.noise});
-        if (sent > 0) tracker.noise += (std::max(seen, 1e-6f) - tracker.noise) / 16;
-        if (!is_fit) return;
-        for (size_t user = 0; user < cell.count; ++user)
+        if (sent > 0 && !lock.on_trial)
+            cell.state.noise += (std::max(seen, 1e-6f) - cell.state.noise) / 16;
+        for (size_t user = 0; is_fit && user < cell.count; ++user)
             if (is_sending(user))
                 phase += measure(user).imag() * cell.estimates[user].energy / sent;
-        steer(front, phase, 0, learn ? dc : 0.0);
-        for (size_t user = 0; learn && user < cell.count; ++user)
+        if (Complex)
+            tracking::observe(tracker, tracker.phase, phase,
+                              is_fit ? 1 / information : kUnmeasured);
+        if (!(is_fit && learn && !lock.on_trial)) return;
+        tracking::correct_dc(tuner, cell.state.dc_runs, Value(dc));
+        for (size_t user = 0; user < cell.count; ++user)
             if (is_sending(user)) update(user, phase);
     }
 

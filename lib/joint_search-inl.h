@@ -21,7 +21,7 @@ class JointSearch {
 
 public:
     explicit JointSearch(Cell<Complex>& cell)
-        : cell(cell), memory(cell.tracker.memory), states(size_t(1) << memory * (Order / 2)),
+        : cell(cell), memory(cell.state.memory), states(size_t(1) << memory * (Order / 2)),
           groups(states / Order), steps(kSlots * cell.count), tables(cell.count * Order * states),
           own(steps * Order), forward((steps + 1) * states), backward(2 * states),
           interference(states)

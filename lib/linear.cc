@@ -5,113 +5,178 @@
 #define HWY_TARGET_INCLUDE "linear.cc"
 #include <hwy/foreach_target.h>
 
-#include "tracking-inl.h"
-
-#include <hwy/contrib/math/math-inl.h>
+#include "equalize-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lerbf::HWY_NAMESPACE::linear {
 
-using namespace tracking;
+using namespace equalizing;
 
 enum Rule { kLms, kRls, kLber, kAmber, kDifference };
+constexpr double kGainRuns = 16, kLeastGain = 0.05;
+constexpr float kMostExponent = 80, kSpike = 4;
+constexpr std::size_t kPeriods = 16, kRepeats = 27;
 
 template <bool Complex>
-class Loop : LinearArrays {
+class Detector {
     using C = Vector<Complex>;
-    using Run = tracking::Run<Complex>;
-    static constexpr std::size_t kParts = 1 + Complex, kSize = 2 * kMaxWindow;
+    static constexpr std::size_t kSize = 2 * kMaxWindow;
 
 public:
-    explicit Loop(const LinearArrays& arrays)
-        : LinearArrays(arrays), run_(weights.shape[1], state.window), order_(points.shape[1]),
-          taps_(row<Complex>(weights.data, run_.planes * kMaxWindow)),
-          points_(row<Complex>(points.data, order_))
+    static constexpr bool is_soft = true, has_curve = false;
+    bool is_stale = false;
+    HWY_ALIGN float likelihoods[kRun] = {};
+
+    Detector(Run<Complex>& run, Linear& state, double* inverse)
+        : run(run), state(state), inverse_(inverse)
     {
-        for (std::size_t k = 0; k < kSize; ++k) used_[k] = k % kMaxWindow < run_.window;
+        for (std::size_t k = 0; k < kSize; ++k) used_[k] = k % kMaxWindow < window_;
         used_[0] = !state.unused;
     }
 
-    void run(const std::uint8_t* known, float* symbols, float* llrs, std::size_t bits, bool learn)
+    void begin() {}
+    void settle(Time, Time) {}
+    void shift_phases(float, float) {}
+    void curve(Time, Time, Row<Complex>) {}
+
+    HWY_INLINE void extend(Time first, Time last)
+    {
+        for (Time t = vector_of(first); t < last; t += N) {
+            const C heard = C::load(run.heard() + t);
+            float* const shares = run.posteriors(0, t);
+            V sum = hn::Zero(d);
+            for (std::size_t p = 0; p < run.order; ++p) {
+                const V square = (heard - C::all((run.points[0] + 0)[p])).norm();
+                V cost = run.costs.of(square, square);
+                if (run.has_priors) cost = hn::Add(cost, priors(t, p));
+                const V most = hn::Set(d, kMostExponent);
+                const V weight = hn::IfThenElseZero(hn::Lt(cost, most),
+                                                    exponential(hn::Neg(hn::Min(cost, most))));
+                hn::StoreU(weight, d, shares + p * kRing);
+                sum = hn::Add(sum, weight);
+            }
+            hn::Store(sum, d, likelihoods + t);
+            const auto hashes =
+                hn::Mul(hn::Iota(du, std::uint32_t(run.first + t)), hn::Set(du, 2654435761u));
+            V left = hn::Mul(hn::ConvertTo(d, hn::BitCast(di, hn::ShiftRight<8>(hashes))),
+                             hn::Set(d, 1.f / (1 << 24)));
+            const V scale = hn::Div(hn::Set(d, 1), sum);
+            V label = hn::Zero(d), best = label, most = label;
+            for (std::size_t p = 0; p < run.order; ++p) {
+                const V share = hn::Mul(hn::LoadU(d, shares + p * kRing), scale);
+                hn::StoreU(share, d, shares + p * kRing);
+                label = hn::IfThenElse(hn::Ge(left, hn::Zero(d)), hn::Set(d, float(p)), label);
+                best = hn::IfThenElse(hn::Gt(share, most), hn::Set(d, float(p)), best);
+                left = hn::Sub(left, share), most = hn::Max(most, share);
+            }
+            hn::StoreU(hn::DemoteTo(d8, hn::ConvertTo(di, label)), d8, run.labels() + t);
+            hn::StoreU(hn::DemoteTo(d8, hn::ConvertTo(di, best)), d8, decisions_ + t);
+        }
+    }
+
+    HWY_INLINE void output(Time first, const std::uint8_t*, float* items)
+    {
+        const auto heard =
+            row<Complex>(run.job.heard.data + slot_of(run.first + first, kRing), kRing);
+        for (std::size_t t = 0; t < kRun; t += N)
+            (C::load(heard + t) * hn::Set(d, float(state.scale)))
+                .store_items(items + t * run.kParts);
+    }
+
+    HWY_INLINE void learn()
     {
         const float gain = float(state.gain);
-        run_.read(front, stream);
-        for (std::size_t t = 0; t < kRun; t += N) C::zero().store(run_.filtered + t);
-        for (std::size_t k = 0; k < run_.planes; ++k)
-            Run::filter(taps_ + k * kMaxWindow, run_.window, run_.plane(k), run_.filtered + 0);
-        for (std::size_t t = 0; known && t < kRun; ++t)
-            (wanted_ + 0).set(t, points_[known[t] % order_]);
         C excess = C::zero();
+        V squares = hn::Zero(d);
         for (std::size_t t = 0; t < kRun; t += N) {
-            const C output = C::load(run_.filtered + t) * hn::Set(d, 1 / gain);
-            const C wanted = known ? C::load(wanted_ + t) : nearest<false>(output, output);
-            output.store(run_.filtered + t);
-            wanted.store(wanted_ + t);
-            (output - wanted).store(run_.errors + t);
-            excess.add_correlation(output - wanted, wanted);
-            const C scaled = output * hn::Set(d, float(state.scale));
-            if constexpr (Complex)
-                hn::StoreInterleaved2(scaled.re, scaled.im, d, symbols + 2 * t);
-            else
-                hn::StoreU(scaled.re, d, symbols + t);
-            for (std::size_t bit = 0; bit < bits; ++bit)
-                write_llrs(output, bits, bit, llrs + t * bits);
+            const C drawn = C::load(run.symbols() + t), error = C::load(run.filtered + t) - drawn;
+            excess.add_correlation(error, drawn), squares = error.norm_plus(squares);
+            const C decided = run.points_of(decisions_ + t);
+            (run.has_priors ? decided + C::load(run.offsets() + t) : decided).store(wanted_ + t);
         }
-        if (run_.is_fit_to_learn(levels, 1)) {
-            if (run_.planes == 2) correlate(run_.errors + 0);
-            run_.steer_by_errors(front, levels, taps_, 1 / gain, gradient_ + 0, kMaxWindow, learn);
-            if (learn) {
-                state.gain = std::max(gain * (1 + total(excess.re) / (16 * kRun)), 0.05f);
-                if (state.rule == kLms)
-                    least_mean_squares(gain);
-                else if (state.rule == kRls)
-                    recursive_least_squares();
-                else
-                    widen_margins();
-            }
+        if (total(squares) > kSpike * kRun * run.costs.error || repeats()) return;
+        state.gain = std::max(gain * (1 + total(excess.re) / (kGainRuns * kRun)), kLeastGain);
+        if (state.rule == kLms) {
+            least_mean_squares(gain);
+        } else if (state.rule == kRls) {
+            move(gain, 0);
+            recursive_least_squares();
+            move(float(1 / state.gain), 0);
+        } else {
+            widen_margins(gain);
         }
-        advance(front, kRun);
     }
 
 private:
+    Row<Complex> inputs_of(std::size_t branch) { return run.rows(branch) + run.opening; }
+    Value turn(std::size_t t) { return run.is_turned ? (run.turns + 0)[t] : 1; }
+
+    HWY_INLINE bool repeats()
+    {
+        const hn::CappedTag<std::uint8_t, kRun> bytes;
+        for (std::size_t period = 1; period <= kPeriods; ++period) {
+            std::size_t same = 0;
+            for (std::size_t t = 0; t < kRun; t += hn::Lanes(bytes))
+                same += hn::CountTrue(bytes, hn::Eq(hn::LoadU(bytes, run.labels() + t),
+                                                    hn::LoadU(bytes, run.labels() + t - period)));
+            if (same >= kRepeats) return true;
+        }
+        return false;
+    }
+
+    HWY_INLINE V priors(Time first, std::size_t point) const
+    {
+        HWY_ALIGN float costs[N];
+        for (std::size_t k = 0; k < N; ++k)
+            costs[k] = run.prior(first + k) ? run.prior(first + k)[point] : 0;
+        return hn::Load(d, costs);
+    }
+
     // Visit each vector of taps, with the samples that it meets at the start of the run.
     template <class Visit>
     HWY_INLINE void each_vector(Visit visit)
     {
-        for (std::size_t plane = 0; plane < run_.planes; ++plane)
-            for (std::size_t k = 0; k < run_.window; k += N)
-                visit(plane * kMaxWindow + k, run_.plane(plane) + k);
+        for (std::size_t branch = 0; branch < run.branches; ++branch)
+            for (std::size_t k = 0; k < window_; k += N)
+                visit(branch * kMaxWindow + k, inputs_of(branch) + k);
     }
 
-    HWY_INLINE void correlate(Row<Complex> factors)
+    // A factor of the turned inputs' conjugates, as one of the inputs' own.
+    HWY_INLINE void set_factors(std::size_t t, C factors)
+    {
+        (run.is_turned ? factors * C::load(run.turns + t).conj() : factors).store(factors_ + t);
+    }
+
+    HWY_INLINE void correlate()
     {
         each_vector([&](std::size_t k, Row<Complex> in) HWY_ATTR {
-            Run::correlate(factors, in, N, gradient_ + k);
-            (C::load(gradient_ + k) * hn::LoadU(d, used_ + k)).store(gradient_ + k);
+            C sums[4] = {C::zero(), C::zero(), C::zero(), C::zero()};
+            for (std::size_t t = 0; t < kRun; t += 4)
+                for (std::size_t n = 0; n < 4; ++n)
+                    sums[n].add_correlation(C::all((factors_ + 0)[t + n]), C::load(in + (t + n)));
+            ((sums[0] + sums[1] + sums[2] + sums[3]) * hn::LoadU(d, used_ + k))
+                .store(gradient_ + k);
         });
     }
 
-    // taps = (taps + rate gradient) scale
-    HWY_INLINE void move(float rate, float scale)
+    // taps = scale taps + rate gradient
+    HWY_INLINE void move(float scale, float rate)
     {
         each_vector([&](std::size_t k, Row<Complex>) HWY_ATTR {
-            const C moved = C::load(taps_ + k) + C::load(gradient_ + k) * hn::Set(d, rate);
-            (moved * hn::Set(d, scale)).store(taps_ + k);
+            (C::load(taps_ + k) * hn::Set(d, scale) + C::load(gradient_ + k) * hn::Set(d, rate))
+                .store(taps_ + k);
         });
     }
 
-    template <bool HasException>
-    HWY_INLINE C nearest(C output, C except) const
+    HWY_INLINE C nearest_rival(C output, C own)
     {
         V least = hn::Set(d, 1e30f);
         C best = C::zero();
-        for (std::size_t label = 0; label < order_; ++label) {
-            const C point = C::all(points_[label]);
-            const V distance = (output - point).norm_plus(hn::Zero(d));
-            auto is_nearer = hn::Lt(distance, least);
-            if constexpr (HasException)
-                is_nearer = hn::And(is_nearer,
-                                    hn::Gt((except - point).norm_plus(hn::Zero(d)), hn::Zero(d)));
+        for (std::size_t label = 0; label < run.order; ++label) {
+            const C point = C::all((run.points[0] + 0)[label]);
+            const V distance = (output - point).norm();
+            const auto is_nearer =
+                hn::And(hn::Lt(distance, least), hn::Gt((own - point).norm(), hn::Zero(d)));
             least = hn::IfThenElse(is_nearer, distance, least);
             best = {hn::IfThenElse(is_nearer, point.re, best.re),
                     hn::IfThenElse(is_nearer, point.im, best.im)};
@@ -119,42 +184,31 @@ private:
         return best;
     }
 
-    HWY_INLINE void write_llrs(C output, std::size_t bits, std::size_t bit, float* llrs) const
-    {
-        V zero = hn::Set(d, 1e30f), one = zero;
-        for (std::size_t label = 0; label < order_; ++label) {
-            V& least = label >> (bits - 1 - bit) & 1 ? one : zero;
-            least = hn::Min(least, (output - C::all(points_[label])).norm_plus(hn::Zero(d)));
-        }
-        HWY_ALIGN float ratios[N];
-        hn::Store(hn::Mul(hn::Sub(zero, one), hn::Set(d, float(kParts / (2 * levels.noise)))), d,
-                  ratios);
-        for (std::size_t t = 0; t < N; ++t)
-            llrs[t * bits + bit] = std::clamp(ratios[t], -kMaxLlr, kMaxLlr);
-    }
-
     HWY_INLINE void least_mean_squares(float gain)
     {
-        for (std::size_t t = 0; t < kRun; t += N)
-            (C::load(wanted_ + t) - C::load(run_.filtered + t) * hn::Set(d, gain))
-                .store(factors_ + t);
-        correlate(factors_ + 0);
-        V energy = hn::Zero(d);
+        V errors = hn::Zero(d), slopes = errors;
+        for (std::size_t t = 0; t < kRun; t += N) {
+            const C error = C::load(wanted_ + t) - C::load(run.filtered + t) * hn::Set(d, gain);
+            set_factors(t, error);
+            errors = error.norm_plus(errors);
+        }
+        correlate();
         each_vector([&](std::size_t k, Row<Complex>)
-                        HWY_ATTR { energy = C::load(gradient_ + k).norm_plus(energy); });
-        const float curvature = total(energy) / kRun / (Run::power(factors_ + 0) + 1e-20f);
-        move(float(state.step / (1 + state.step * curvature)), 1);
+                        HWY_ATTR { slopes = C::load(gradient_ + k).norm_plus(slopes); });
+        const float curvature = total(slopes) / (total(errors) + 1e-20f);
+        move(float(gain / state.gain),
+             float(state.step / (1 + state.step * curvature) / state.gain));
     }
 
     // In double precision, with loops that the compiler vectorises.
     void recursive_least_squares()
     {
-        const std::size_t size = run_.planes * run_.window;
-        double *re = inverse.data, *im = re + Complex * size * size, trace = 0;
+        const std::size_t size = run.branches * window_;
+        double *re = inverse_, *im = re + Complex * size * size, trace = 0;
         for (std::size_t k = 0; k < size; ++k) trace += re[k * size + k];
         const double forgetting = 1 - state.step * (trace < 1e3), growth = 1 / forgetting;
         const auto place = [&](std::size_t k) {
-            return k < run_.window ? k : k - run_.window + kMaxWindow;
+            return k < window_ ? k : k - window_ + kMaxWindow;
         };
         for (std::size_t t = 0; t < kRun; ++t) {
             double x[kSize], y[kSize],
@@ -163,7 +217,7 @@ private:
             Value inputs[kSize], error = (wanted_ + 0)[t];
             for (std::size_t k = 0; k < size; ++k) {
                 inputs[k] =
-                    used_[place(k)] * run_.plane(k >= run_.window)[t + place(k) % kMaxWindow];
+                    used_[place(k)] * turn(t) * inputs_of(k >= window_)[t + place(k) % kMaxWindow];
                 error -= taps_[place(k)] * inputs[k];
                 for (std::size_t n = 0; n < size; ++n) {
                     const double a = re[k * size + n], b = Complex ? im[k * size + n] : 0;
@@ -193,34 +247,33 @@ private:
         }
     }
 
-    HWY_INLINE void widen_margins()
+    HWY_INLINE void widen_margins(float gain)
     {
-        const float step = float(state.step), rho = float(state.rho);
+        const float rho = float(state.rho);
         HWY_ALIGN float margins[kRun];
         for (std::size_t t = 0; t < kRun; t += N) {
-            const C output = C::load(run_.filtered + t), wanted = C::load(wanted_ + t);
-            const C gap = wanted - nearest<true>(output, wanted);
-            const C normal = gap * hn::Div(hn::Set(d, 1), hn::Sqrt(gap.norm_plus(hn::Zero(d))));
-            C margin = C::zero();
-            margin.add_correlation(output - wanted + gap * hn::Set(d, 0.5f), normal);
+            const C output = C::load(run.heard() + t), wanted = run.points_of(decisions_ + t);
+            const C gap = wanted - nearest_rival(output, wanted);
+            const C normal = gap * hn::Div(hn::Set(d, 1), hn::Sqrt(gap.norm()));
+            const C margin = (output - wanted + gap * hn::Set(d, 0.5f)) * normal.conj();
             const V ratio = hn::Mul(margin.re, hn::Set(d, 1 / rho));
             hn::Store(hn::Abs(ratio), d, margins + t);
             V weight = hn::Set(d, 1);
             if (state.rule == kLber)
-                weight = hn::Exp(
-                    d, hn::Mul(hn::Min(hn::Mul(ratio, ratio), hn::Set(d, 80)), hn::Set(d, -0.5f)));
+                weight = exponential(hn::Mul(
+                    hn::Min(hn::Mul(ratio, ratio), hn::Set(d, kMostExponent)), hn::Set(d, -0.5f)));
             else if (state.rule == kAmber)
                 weight = hn::IfThenElseZero(hn::Lt(ratio, weight), weight);
-            (normal * weight).store(factors_ + t);
+            set_factors(t, normal * weight);
         }
         if (state.rule == kDifference)
             count_tips(margins);
         else
-            correlate(factors_ + 0);
-        const float width = state.rule == kLber    ? 2.50662827f * rho
-                            : state.rule == kAmber ? 1
-                                                   : 2 * rho;
-        move(step / width, float(1 / state.gain));
+            correlate();
+        const double width = state.rule == kLber    ? std::sqrt(kTwoPi) * rho
+                             : state.rule == kAmber ? 1
+                                                    : 2 * rho;
+        move(float(gain / state.gain), float(state.step / (width * state.gain)));
         state.gain = 1;
     }
 
@@ -242,34 +295,34 @@ private:
         });
     }
 
-    Run run_;
-    const std::size_t order_;
-    const Row<Complex> taps_;
-    const Row<Complex, const float> points_;
+    Run<Complex>& run;
+    Linear& state;
+    double* const inverse_;
+    const std::size_t window_ = run.job.estimate.prefilter->last;
+    const Row<Complex> taps_ =
+        row<Complex>(run.job.estimate.weights.data, run.branches* kMaxWindow);
     Buffer<Complex, kRun> wanted_, factors_;
+    std::uint8_t decisions_[kRun + kMaxLanes] = {};
     Buffer<Complex, kSize> gradient_{};
     float used_[kSize];
 };
 
 template <bool Complex>
-void run_all(const LinearArrays& arrays, Span<const std::uint8_t> known, Span<float, 2> symbols,
-             Span<float, 2> llrs, bool learn)
+void equalize(const Job& job, Linear& state, double* inverse)
 {
-    Loop<Complex> loop(arrays);
-    for (std::size_t first = 0; first < symbols.shape[0]; first += kRun)
-        loop.run(known.size() ? known.data + first : nullptr, symbols.row(first), llrs.row(first),
-                 llrs.shape[1], learn);
+    Run<Complex> run(job);
+    Detector<Complex> detector(run, state, inverse);
+    equalizing::Loop<Complex, Detector<Complex>>(run, detector).go();
 }
 
 } // namespace lerbf::HWY_NAMESPACE::linear
 
 namespace lerbf::HWY_NAMESPACE {
 
-void linear_runs(const LinearArrays& arrays, Span<const std::uint8_t> known, Span<float, 2> symbols,
-                 Span<float, 2> llrs, bool learn)
+void EqualizeLinear(const Job& job, Linear& state, double* inverse)
 {
-    const auto run = arrays.stream.parts() == 2 ? linear::run_all<true> : linear::run_all<false>;
-    run(arrays, known, symbols, llrs, learn);
+    (job.stream.parts() == 2 ? linear::equalize<true> : linear::equalize<false>)(job, state,
+                                                                                 inverse);
 }
 
 } // namespace lerbf::HWY_NAMESPACE
@@ -278,28 +331,19 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lerbf {
 
-HWY_EXPORT(linear_runs);
+HWY_EXPORT(EqualizeLinear);
 
-void equalize_linear(Record<FrontEnd> front, Span<const float, 2> bank,
-                     Span<const float, 2> samples, std::int64_t origin, Record<Levels> levels,
-                     Record<Linear> state, Span<float, 3> weights, Span<double, 3> inverse,
-                     Span<const float, 2> points, Span<const std::uint8_t> known,
-                     Span<float, 2> symbols, Span<float, 2> llrs, bool learn)
+void equalize_linear(StreamArrays stream, EstimateArrays estimate, BurstArrays burst,
+                     Record<Linear> state, Span<double, 3> inverse, Span<float, 2> symbols,
+                     Span<float, 2> llrs, bool learn)
 {
-    const std::size_t parts = samples.shape[1], planes = weights.shape[1], window = state->window;
-    const std::size_t size = state->rule == 1 ? planes * window : 0, count = symbols.shape[0];
-    require(parts - 1 < 2 && planes - 1 < 2 && window - 1 < kMaxWindow,
-            "the filter is out of range");
-    require(weights.has_shape({parts, planes, kMaxWindow}) &&
-                inverse.has_shape({parts, size, size}) && points.shape[0] == parts &&
-                points.shape[1] - 1 < kMaxOrder,
-            "the state's arrays do not match its sizes");
-    require(count % kRun == 0 && symbols.shape[1] == parts && llrs.shape[0] == count &&
-                llrs.shape[1] <= 6 && (known.size() == 0 || known.size() == count),
-            "the outputs must hold whole runs");
-    const LinearArrays arrays{
-        *front.data, {bank, samples, origin}, *levels.data, *state.data, weights, inverse, points};
-    HWY_DYNAMIC_DISPATCH(linear_runs)(arrays, known, symbols, llrs, learn);
+    const Job job(stream, estimate, burst, symbols, llrs, learn);
+    const Prefilter& filter = *job.estimate.prefilter.data;
+    const std::size_t size = state->rule == 1 ? job.estimate.branches() * filter.last : 0;
+    require(filter.kind == kGiven && filter.first == 0 &&
+                inverse.has_shape({job.stream.parts(), size, size}),
+            "the rule's state does not match the filter");
+    HWY_DYNAMIC_DISPATCH(EqualizeLinear)(job, *state.data, inverse.data);
 }
 
 } // namespace lerbf

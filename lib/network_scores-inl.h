@@ -17,7 +17,8 @@ namespace lerbf::HWY_NAMESPACE::rbf {
 class Scorer : public Nodes {
 public:
     std::vector<Row> z, scores;
-    Row decisions;
+    Row decisions, nearest;
+    bool overruled = false;
 
     explicit Scorer(const NetworkArrays& arrays)
         : Nodes(arrays), z(dims), scores(points), distances(count), activations(count),
@@ -105,8 +106,7 @@ public:
 
 protected:
     std::vector<Row> distances, activations, softened;
-    Row nearest, best_scores;
-    bool overruled = false;
+    Row best_scores;
 
 private:
     // The hot loops work on local copies of members, which a vector store might otherwise alias.
@@ -148,8 +148,7 @@ private:
             for (std::size_t v = 0; v < vectors; ++v) row.set(v, sum[v]);
             center += size + 2, ++scale;
         }
-        for (std::size_t v = 0; v < vectors; ++v)
-            nearest.set(v, rule->normalized ? least[v] : all(0));
+        for (std::size_t v = 0; v < vectors; ++v) nearest.set(v, least[v]);
     }
 
     HWY_INLINE void activate()
@@ -161,7 +160,8 @@ private:
         const std::int32_t* end = ends.data;
         Vec least[vectors], best[vectors], winner[vectors], label = all(0);
         for (std::size_t v = 0; v < vectors; ++v)
-            least[v] = nearest[v], best[v] = all(-3e38f), winner[v] = all(0);
+            least[v] = rule->normalized ? nearest[v] : all(0), best[v] = all(-3e38f),
+            winner[v] = all(0);
         std::size_t j = 0;
         for (Row& row : scores) {
             Vec score[vectors];

@@ -9,6 +9,7 @@
 #include <hwy/highway.h>
 
 #include <complex>
+#include <initializer_list>
 
 HWY_BEFORE_NAMESPACE();
 namespace lerbf::HWY_NAMESPACE::planar {
@@ -21,6 +22,42 @@ constexpr std::size_t N = hn::MaxLanes(d);
 using Value = std::complex<float>;
 
 HWY_INLINE float total(V v) { return hn::GetLane(hn::SumOfLanes(d, v)); }
+
+// One vector that holds the total of each of as many vectors as it has lanes, up to 8.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> totals(Tag tag, const hn::Vec<Tag>* v)
+{
+#if HWY_TARGET == HWY_SCALAR
+    return (void)tag, v[0];
+#else
+    const auto pairs = [&](auto a, auto b) HWY_ATTR {
+        return hn::Add(hn::InterleaveLower(tag, a, b), hn::InterleaveUpper(tag, a, b));
+    };
+    // Within each block of four lanes, that block's total of each of four vectors.
+    const auto fours = [&](const auto* w)
+                           HWY_ATTR { return pairs(pairs(w[0], w[2]), pairs(w[1], w[3])); };
+    if constexpr (hn::MaxLanes(Tag()) == 4) {
+        return fours(v);
+    } else {
+        const auto low = fours(v), high = fours(v + 4);
+        return hn::Add(hn::ConcatLowerLower(tag, high, low), hn::ConcatUpperUpper(tag, high, low));
+    }
+#endif
+}
+
+// exp(x) for x from -80 to 80, to four parts in a million.
+HWY_INLINE V exponential(V x)
+{
+    const hn::RebindToSigned<D> integers;
+    const V log2e = hn::Set(d, 1.44269504f), rounder = hn::Set(d, 12582912.f);
+    const V whole = hn::MulAdd(x, log2e, rounder);
+    const V rest = hn::MulAdd(x, log2e, hn::Sub(rounder, whole));
+    V power = hn::MulAdd(rest, hn::Set(d, 9.5828e-3f), hn::Set(d, 5.59065e-2f));
+    for (float term : {0.24024099f, 0.69312419f, 1.f})
+        power = hn::MulAdd(power, rest, hn::Set(d, term));
+    return hn::BitCast(
+        d, hn::Add(hn::BitCast(integers, power), hn::ShiftLeft<23>(hn::BitCast(integers, whole))));
+}
 
 // A real row is one whose imaginary part is never touched, which the compiler then drops.
 template <bool Complex, class T = float>
@@ -54,6 +91,10 @@ template <bool Complex>
 struct Vector {
     V re, im;
 
+    // Spelled out, since those that the compiler would make lack the target's attributes on Arm.
+    HWY_INLINE Vector() {}
+    HWY_INLINE Vector(V re, V im) : re(re), im(im) {}
+
     static HWY_INLINE Vector zero() { return {hn::Zero(d), hn::Zero(d)}; }
     static HWY_INLINE Vector all(Value value)
     {
@@ -75,6 +116,13 @@ struct Vector {
     {
         return {hn::Mul(re, factor), hn::Mul(im, factor)};
     }
+    HWY_INLINE Vector operator*(Vector o) const
+    {
+        if constexpr (!Complex) return {hn::Mul(re, o.re), im};
+        return {hn::NegMulAdd(im, o.im, hn::Mul(re, o.re)),
+                hn::MulAdd(im, o.re, hn::Mul(re, o.im))};
+    }
+    HWY_INLINE Vector conj() const { return {re, hn::Neg(im)}; }
     template <class Indices>
     HWY_INLINE Vector pick(Indices indices) const
     {
@@ -84,6 +132,10 @@ struct Vector {
     HWY_INLINE V norm_plus(V addend) const
     {
         return hn::MulAdd(re, re, Complex ? hn::MulAdd(im, im, addend) : addend);
+    }
+    HWY_INLINE V norm() const
+    {
+        return Complex ? hn::MulAdd(re, re, hn::Mul(im, im)) : hn::Mul(re, re);
     }
     // this += a b
     HWY_INLINE void add_product(Vector a, Vector b)
@@ -96,6 +148,14 @@ struct Vector {
     {
         re = hn::MulAdd(a.re, b.re, Complex ? hn::MulAdd(a.im, b.im, re) : re);
         if constexpr (Complex) im = hn::MulAdd(a.im, b.re, hn::NegMulAdd(a.re, b.im, im));
+    }
+    // As GNU Radio and NumPy keep them, with the parts side by side.
+    HWY_INLINE void store_items(float* to) const
+    {
+        if constexpr (Complex)
+            hn::StoreInterleaved2(re, im, d, to);
+        else
+            hn::StoreU(re, d, to);
     }
     HWY_INLINE Value sum() const { return {total(re), Complex ? total(im) : 0}; }
 };

@@ -4,13 +4,13 @@
 #include <cstdint>
 #include <vector>
 
-#include "lerbf/multiuser.h"
+#include "lerbf/tuner.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "preamble.cc"
 #include <hwy/foreach_target.h>
 
-#include "sign_screen-inl.h"
+#include "screen-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lerbf::HWY_NAMESPACE {
@@ -42,9 +42,9 @@ public:
     }
 
     // Adds the energy explained by the middle tap, and by all taps, to `share`.
-    void add(const float* samples, size_t sps, const double* wanted, double* share)
+    void add(const float* samples, const double* wanted, double* share)
     {
-        const double ridge = 1e-9 * load(samples, sps);
+        const double ridge = 1e-9 * load(samples);
         if (!(ridge > 0 && std::isfinite(ridge))) return;
         correlate(wanted);
         for (size_t pivot = 0; pivot < columns; ++pivot) {
@@ -65,11 +65,11 @@ public:
 
 private:
     // Takes every sps-th sample, less the mean. Returns the energy.
-    double load(const float* samples, size_t sps)
+    double load(const float* samples)
     {
         for (size_t part = 0; part < parts; ++part) {
             double* values = &window[part * span];
-            for (size_t k = 0; k < span; ++k) values[k] = samples[k * sps * parts + part];
+            for (size_t k = 0; k < span; ++k) values[k] = samples[k * parts + part];
             const double mean = dot(values, ones.data(), span) / span;
             for (size_t k = 0; k < span; ++k) values[k] -= mean;
         }
@@ -121,27 +121,22 @@ private:
 
 } // namespace
 
-size_t ScreenSigns(Span<const float, 2> samples, size_t sps, size_t first,
-                   Span<const std::int8_t, 2> signs, std::int64_t level, Span<std::int64_t> passed)
+void Screen(Span<const float, 3> rows, size_t first, Span<const std::int32_t> lags,
+            Span<const std::int32_t, 3> places, size_t span, Span<float, 2> scores)
 {
-    if (samples.shape[1] == 1)
-        return sign_screen::screen<1>(samples, sps, first, signs, level, passed);
-    return sign_screen::screen<2>(samples, sps, first, signs, level, passed);
+    (rows.shape[0] == 2 ? screening::screen<true> : screening::screen<false>)(rows, first, lags,
+                                                                              places, span, scores);
 }
 
-void ExplainPreamble(Span<const float, 2> samples, size_t sps, Span<const std::int64_t> starts,
-                     Span<const double, 3> preamble, size_t reach, Span<double, 2> shares)
+void ExplainPreamble(Span<const float, 2> samples, Span<const double, 3> preamble, size_t reach,
+                     Span<double> shares)
 {
     const auto [segments, targets, length] = preamble.shape;
     SegmentFit fit(samples.shape[1], targets, length, reach);
-    for (size_t index = 0; index < starts.size(); ++index) {
-        double share[2] = {};
-        for (size_t segment = 0; segment < segments; ++segment) {
-            const size_t first = starts[index] - reach * sps + segment * length * sps;
-            fit.add(samples.row(first), sps, preamble.row(segment), share);
-        }
-        for (size_t k = 0; k < 2; ++k) shares.row(index)[k] = share[k] / (segments * targets);
-    }
+    double share[2] = {};
+    for (size_t segment = 0; segment < segments; ++segment)
+        fit.add(samples.row(segment * length), preamble.row(segment), share);
+    for (size_t k = 0; k < 2; ++k) shares[k] = share[k] / (segments * targets);
 }
 
 } // namespace lerbf::HWY_NAMESPACE
@@ -150,41 +145,35 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lerbf {
 
-HWY_EXPORT(ScreenSigns);
+HWY_EXPORT(Screen);
 HWY_EXPORT(ExplainPreamble);
 
-static void require_samples(Span<const float, 2> samples, std::size_t sps, std::size_t targets)
+void screen(Span<const float, 3> rows, std::size_t first, Span<const std::int32_t> lags,
+            Span<const std::int32_t, 3> places, Span<float, 2> scores)
 {
-    require(samples.shape[1] == 1 || samples.shape[1] == 2, "samples must have 1 or 2 parts");
-    require(targets >= 1 && targets <= samples.shape[1], "the preamble has too many parts");
-    require(sps >= 1 && sps <= 1024, "sps must be from 1 to 1024");
+    require(rows.shape[0] - 1 < 2 && scores.shape[0] == rows.shape[1] &&
+                places.shape[0] == lags.size() && places.shape[1] == 4 && places.shape[2] <= 128,
+            "the screen's arrays do not match");
+    std::int64_t span = 0;
+    for (std::size_t k = 0; k < places.size(); ++k) {
+        const std::int64_t lag = lags[k / (4 * places.shape[2])];
+        require(lag >= 0 && places[k] >= -1, "a lag or a place is negative");
+        span = std::max(span, places[k] + lag + 1);
+    }
+    require(first <= rows.shape[2] && first + scores.shape[1] + span <= rows.shape[2] + 1,
+            "the starts must lie inside the rows");
+    HWY_DYNAMIC_DISPATCH(Screen)(rows, first, lags, places, span, scores);
 }
 
-std::size_t screen_signs(Span<const float, 2> samples, std::size_t sps, std::size_t first,
-                         Span<const std::int8_t, 2> signs, std::int64_t level,
-                         Span<std::int64_t> passed)
+void explain_preamble(Span<const float, 2> samples, Span<const double, 3> preamble,
+                      std::size_t reach, Span<double> shares)
 {
-    require_samples(samples, sps, signs.shape[0]);
-    const std::size_t run = 32 * sps, usable = samples.shape[0] / run * run;
-    require(signs.shape[1] >= 1 && signs.shape[1] <= 256, "there must be 1 to 256 signs");
-    require(first <= usable && first + passed.size() + (signs.shape[1] - 1) * sps <= usable,
-            "the starts must lie in whole runs of the samples");
-    return HWY_DYNAMIC_DISPATCH(ScreenSigns)(samples, sps, first, signs, level, passed);
-}
-
-void explain_preamble(Span<const float, 2> samples, std::size_t sps,
-                      Span<const std::int64_t> starts, Span<const double, 3> preamble,
-                      std::size_t reach, Span<double, 2> shares)
-{
-    require_samples(samples, sps, preamble.shape[1]);
-    require(preamble.size() > 0 && reach <= 64, "the preamble is empty, or the reach too long");
-    require(shares.shape[0] == starts.size() && shares.shape[1] == 2, "two shares a start");
-    const std::size_t ahead = (preamble.shape[0] * preamble.shape[2] + reach - 1) * sps;
-    for (std::size_t index = 0; index < starts.size(); ++index)
-        require(starts[index] >= std::int64_t(reach * sps) &&
-                    starts[index] + ahead < samples.shape[0],
-                "a start lies outside the samples");
-    HWY_DYNAMIC_DISPATCH(ExplainPreamble)(samples, sps, starts, preamble, reach, shares);
+    require(samples.shape[1] - 1 < 2 && preamble.size() > 0 &&
+                preamble.shape[1] <= samples.shape[1] && reach <= 64 && shares.size() == 2,
+            "the preamble does not match the samples");
+    require(samples.shape[0] >= preamble.shape[0] * preamble.shape[2] + 2 * reach,
+            "there are too few samples");
+    HWY_DYNAMIC_DISPATCH(ExplainPreamble)(samples, preamble, reach, shares);
 }
 
 } // namespace lerbf

@@ -10,6 +10,8 @@
 
 #include <cstddef>
 
+#include "planar-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace lerbf::HWY_NAMESPACE::rbf {
 
@@ -30,21 +32,10 @@ struct alignas(64) Row {
 };
 
 HWY_INLINE Vec all(float value) { return hn::Set(tag, value); }
-HWY_INLINE float total(Vec value) { return hn::GetLane(hn::SumOfLanes(tag, value)); }
+using planar::total;
 
-// exp(x) for x <= 0, to four parts in a million, and never below exp(least_exponent).
-HWY_INLINE Vec decayed(Vec x)
-{
-    const hn::RebindToSigned<Tag> integers;
-    const Vec log2e = all(1.44269504f), rounder = all(12582912.f);
-    x = hn::Max(x, all(least_exponent));
-    const Vec whole = hn::MulAdd(x, log2e, rounder);
-    const Vec rest = hn::MulAdd(x, log2e, rounder - whole);
-    Vec power = hn::MulAdd(rest, all(9.5828e-3f), all(5.59065e-2f));
-    for (float term : {0.24024099f, 0.69312419f, 1.f}) power = hn::MulAdd(power, rest, all(term));
-    return hn::BitCast(tag, hn::BitCast(integers, power) +
-                                hn::ShiftLeft<23>(hn::BitCast(integers, whole)));
-}
+// exp(x) for x <= 0, but never below exp(least_exponent).
+HWY_INLINE Vec decayed(Vec x) { return planar::exponential(hn::Max(x, all(least_exponent))); }
 
 } // namespace lerbf::HWY_NAMESPACE::rbf
 HWY_AFTER_NAMESPACE();

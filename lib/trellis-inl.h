@@ -1,4 +1,5 @@
-// Twin of `Trellis` in lerbf/kernels/trellis.py. Included once for each instruction set.
+// What both searches of lerbf/kernels/trellis.py share. Vectors run across states.
+// Included once for each instruction set.
 #if defined(LERBF_TRELLIS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef LERBF_TRELLIS_INL_H
 #undef LERBF_TRELLIS_INL_H
@@ -6,21 +7,16 @@
 #define LERBF_TRELLIS_INL_H
 #endif
 
-#include <hwy/highway.h>
-
-#include "lerbf/equalizers.h"
-#include "planar-inl.h"
+#include "equalize-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lerbf::HWY_NAMESPACE::trellis {
 
-using namespace planar;
+using namespace equalizing;
 using Word = std::uint32_t;
-constexpr hn::RebindToUnsigned<D> du;
-constexpr hn::RebindToSigned<D> di;
-constexpr std::size_t kRing = 2 * kRun, kMaxBranches = 4096, kWordBits = 32, kMaxFeedback = 32;
-constexpr float kFar = 1e30f, kHopeless = 20;
 using Words = hn::Vec<decltype(du)>;
+constexpr std::size_t kMaxBranches = 4096, kWordBits = 32, kPrunedBits = 3;
+constexpr float kFar = 1e9f;
 
 struct AnySizes {
     static constexpr bool kIsSmall = false;
@@ -28,6 +24,7 @@ struct AnySizes {
     std::size_t bits, states;
 };
 
+// The usual trellises are compiled apart, so that their states stay in registers.
 template <std::size_t Bits>
 struct SmallSizes {
     static constexpr bool kIsSmall = true;
@@ -52,76 +49,221 @@ HWY_INLINE hn::Vec<decltype(di)> predecessors(std::size_t branch, std::size_t bi
                    hn::Set(di, (branch >> bits) % N));
 }
 
-HWY_INLINE std::size_t place_of_least(const float* values, std::size_t count)
-{
-    V least = hn::Set(d, kFar);
-    for (std::size_t n = 0; n < count; n += N) least = hn::Min(least, hn::LoadU(d, values + n));
-    least = hn::MinOfLanes(d, least);
-    for (std::size_t n = 0; n < count; n += N) {
-        const auto lane = hn::FindFirstTrue(d, hn::Eq(hn::LoadU(d, values + n), least));
-        if (lane >= 0) return n + lane;
-    }
-    return 0;
-}
-
 template <bool Complex>
-struct Trellis {
+class Trellis {
+public:
     using C = Vector<Complex>;
 
-    const std::size_t bits, memory, order, states, branches;
-    const Row<Complex, const float> points;
-    const Row<Complex> offsets;
+    bool is_stale = true;
+    HWY_ALIGN float likelihoods[kRun] = {};
 
-    Trellis(std::size_t bits, std::size_t memory, std::size_t length, const float* points,
-            float* table)
-        : bits(bits), memory(memory), order(1 << bits), states(1 << bits * memory),
-          branches(states * order), points(row<Complex>(points, order)),
-          offsets(row<Complex>(table, branches)), biases(table + (1 + Complex) * branches),
-          precisions(biases + branches), length(length), reach(kWordBits / bits),
-          group_digits(std::max<std::size_t>(hwy::FloorLog2(N) / bits, 1)),
-          groups(hwy::DivCeil(std::min(length - 1, reach) - memory, group_digits)),
-          group_size(std::max(N, std::size_t(1) << group_digits * bits))
+    Trellis(Run<Complex>& run, const SurvivorArrays& arrays)
+        : run(run), settings(*std::get<0>(arrays).data), table(std::get<1>(arrays).data),
+          scores(std::get<2>(arrays).data), words(std::get<3>(arrays).data)
     {
+        for (std::size_t n = 0; n < width; ++n) {
+            energies[n] = std::norm((run.points[0] + 0)[n % order]);
+            unused[n] = kFar * (std::int64_t(n % order) >= run.job.progress->order);
+        }
     }
 
     // Place the centers, and tabulate the tail for groups of digits that one shuffle can look up.
-    HWY_INLINE void prepare(Row<Complex> target_oldest_first, double noise,
-                            const std::uint8_t* past)
+    HWY_INLINE void begin()
     {
-        Value taps[2 * kWordBits] = {};
-        for (std::size_t age = 0; age < length; ++age) {
-            const Value tap = target_oldest_first[length - 1 - age];
-            (age <= reach ? taps : echo_taps)[age] = tap;
-            if (age > reach) settled[kMaxFeedback - age] = points[past[kRun - age] & (order - 1)];
+        if (is_stale) {
+            Value taps[kMaxTarget + kWordBits] = {};
+            std::copy_n(run.job.estimate.target.data, std::min(run.length, reach + 1), taps);
+            tabulate(taps, memory + 1, centers + 0);
+            for (std::size_t n = 0; has_curve && n < branches; n += N)
+                (C::load(centers + n) + C::load(offsets + n)).store(centers + n);
+            groups = hwy::DivCeil(std::clamp(run.length - 1, memory, reach) - memory, group_digits);
+            for (std::size_t group = 0; group < groups; ++group)
+                tabulate(taps + memory + 1 + group * group_digits, group_digits,
+                         tail_tables + group * group_size);
+            is_stale = false;
         }
-        respond(taps, memory + 1, centers + 0);
-        for (std::size_t n = 0; n < branches; n += N)
-            (C::load(centers + n) + C::load(offsets + n)).store(centers + n);
-        for (std::size_t group = 0; group < groups; ++group)
-            respond(taps + memory + 1 + group * group_digits, group_digits,
-                    tail_tables + group * group_size);
-        nats = float((1 + Complex) / (2 * noise));
+        for (std::size_t age = reach + 1; age < run.length; ++age)
+            settled[kMaxTarget - age] = (run.points[0] + 0)[run.labels()[-Time(age)]];
     }
 
-    // The usual small trellises are compiled apart, so that their states stay in registers.
+    HWY_INLINE void curve(Time first, Time last, Row<Complex> out)
+    {
+        if (!has_curve) return;
+        std::size_t branch = 0;
+        for (Time t = first - Time(memory); t < last; ++t) {
+            branch = (branch << bits | run.labels()[t]) & (branches - 1);
+            if (t >= first) out.set(t, offsets[branch]);
+        }
+    }
+
+    void learn() {}
+
+    HWY_INLINE void shift_phases(float shift, float kept)
+    {
+        for (float* phase = scores + states; phase < scores + 2 * states; phase += N)
+            hn::StoreU(hn::Mul(hn::Sub(hn::LoadU(d, phase), hn::Set(d, shift)), hn::Set(d, kept)),
+                       d, phase);
+    }
+
+    HWY_INLINE void write_points(const std::uint8_t* labels, float* items)
+    {
+        for (std::size_t t = 0; t < kRun; t += N)
+            run.points_of(labels + t, 1).store_items(items + t * run.kParts);
+    }
+
+protected:
+    Run<Complex>& run;
+    const TrellisSettings& settings;
+    float *const table, *const scores;
+    Word* const words;
+    const std::size_t bits = settings.bits, memory = settings.memory,
+                      order = std::size_t(1) << bits;
+    const std::size_t states = std::size_t(1) << bits * memory, branches = states * order;
+    const std::size_t reach = kWordBits / bits, width = std::max(order, N);
+    const Row<Complex> offsets = row<Complex>(table, branches);
+    Buffer<Complex, kMaxBranches> centers;
+
+public:
+    const bool has_curve = settings.has_table;
+
+protected:
     template <class Search>
     HWY_INLINE void with_sizes(Search search) const
     {
-        if (N >= 8 && states == 16 && bits == 1)
-            search(SmallSizes<1>());
-        else if (N >= 8 && states == 16 && bits == 2)
-            search(SmallSizes<2>());
-        else
-            search(AnySizes{bits, states});
+        if constexpr (N >= 8) {
+            if (states == 16 && bits == 1) return search(SmallSizes<1>());
+            if (states == 16 && bits == 2) return search(SmallSizes<2>());
+        }
+        search(AnySizes{bits, states});
     }
 
+    Word* words_at(Time t) const { return words + slot_of(run.first + t, kRing) * states; }
+    bool has_tail() const { return groups != 0; }
+    bool has_echo() const { return run.length > reach + 1; }
+
+    // The cost in nats of each newest digit, repeated to fill `width`.
+    HWY_INLINE void price(const float* prior, float* costs) const
+    {
+        for (std::size_t n = 0; n < width; ++n) costs[n] = unused[n] - run.bonus * energies[n];
+        for (std::size_t n = 0; prior && n < width; ++n) costs[n] += prior[n & (order - 1)];
+    }
+
+    // The sample, less what the symbols before any word add. The best word's oldest joins them.
+    HWY_INLINE Value less_echo(Time t, std::size_t best_state)
+    {
+        Value left = run.heard()[t];
+        for (std::size_t age = reach + 1; age < run.length; ++age)
+            left -= run.job.estimate.target[age] * settled[kMaxTarget + t - age];
+        const Word oldest = words_at(t - 1)[best_state] >> (reach - 1) * bits;
+        settled[kMaxTarget + t - reach] = (run.points[0] + 0)[oldest & (order - 1)];
+        return left;
+    }
+
+    // What the symbols before a branch add.
+    HWY_INLINE Value tail(Word word)
+    {
+        const std::size_t group_bits = group_digits * bits;
+        Value sum = 0;
+        for (std::size_t group = 0; group < groups; ++group)
+            sum += (tail_tables + group * group_size)[word >> (memory * bits + group * group_bits) &
+                                                      ((1u << group_bits) - 1)];
+        return sum;
+    }
+
+    template <class Sizes>
+    HWY_INLINE C less_tails(Sizes sizes, C sample, Words older)
+    {
+        const std::size_t group_bits =
+            Sizes::kIsSmall ? hwy::FloorLog2(N) / sizes.bits * sizes.bits : group_digits * bits;
+        const auto mask = hn::Set(du, (1u << group_bits) - 1);
+        older = hn::ShiftRightSame(older, Sizes::kIsSmall ? 4 : int(memory * bits));
+        for (std::size_t group = 0; group < groups;
+             ++group, older = hn::ShiftRightSame(older, int(group_bits))) {
+            const auto digits = hn::BitCast(di, hn::And(older, mask));
+            const Row<Complex> from = tail_tables + group * (Sizes::kIsSmall ? N : group_size);
+            if (Sizes::kIsSmall || group_size == N)
+                sample = sample - C::load(from).pick(hn::IndicesFromVec(d, digits));
+            else
+                sample = sample - C{hn::GatherIndex(d, from.re, digits),
+                                    hn::GatherIndex(d, from.im, digits)};
+        }
+        return sample;
+    }
+
+    // One bit for each oldest digit that some state has for which `is_kept` holds.
+    template <class Test>
+    HWY_INLINE std::uint64_t plausible(Test is_kept) const
+    {
+        const std::size_t shift = bits * (memory - 1);
+        std::uint64_t digits = 0;
+        for (std::size_t v = 0; v < states / N; ++v) {
+            std::uint8_t bytes[8] = {};
+            hn::StoreMaskBits(d, is_kept(v), bytes);
+            if (shift == 0) {
+                digits |= std::uint64_t(bytes[0] | bytes[1] << 8) << v * N;
+            } else { // a digit then spans eight states at least
+                digits |= std::uint64_t(bytes[0] != 0) << (v * N >> shift);
+                if constexpr (N > 8)
+                    digits |= std::uint64_t(bytes[1] != 0) << ((v * N + 8) >> shift);
+            }
+        }
+        return digits ? digits : 1;
+    }
+    std::uint64_t all_digits() const { return ~std::uint64_t(0) >> (64 - order); }
+
+    // Back by a small angle.
+    HWY_INLINE static C turned(C sample, V angle)
+    {
+        return sample * C{hn::NegMulAdd(angle, hn::Mul(angle, hn::Set(d, 0.5f)), hn::Set(d, 1)),
+                          hn::Neg(angle)};
+    }
+
+    // Visit each vector of branches from the `alive` digits: its place, the vector of states that
+    // it enters, its square errors, and the vector and lanes of the states that it leaves.
+    template <bool HasTail, class Sizes, class Visit>
+    HWY_INLINE void for_each_branch(Sizes sizes, Time t, Value heard, const Words* last,
+                                    const float* phases, std::uint64_t alive, Visit visit)
+    {
+        const std::size_t vectors = sizes.states / N;
+        const C sample = C::all(heard);
+        // With one symbol a state, the few plausible states' tails are cheaper one by one.
+        const bool by_state = !Sizes::kIsSmall && memory == 1;
+        C left[Sizes::kVectors];
+        for (std::size_t v = 0; HasTail && !by_state && v < vectors; ++v)
+            left[v] = less_tails(
+                sizes, phases ? turned(sample, hn::LoadU(d, phases + v * N)) : sample, last[v]);
+        for_each_digit(sizes, alive, [&](std::size_t oldest) HWY_ATTR {
+            C alike = sample;
+            if (HasTail && by_state)
+                alike = (phases ? turned(sample, hn::Set(d, phases[oldest])) : sample) -
+                        C::all(tail(words_at(t - 1)[oldest]));
+            for (std::size_t v = 0; v < vectors; ++v) {
+                const std::size_t branch = oldest * sizes.states + v * N,
+                                  from = (branch >> sizes.bits) / N;
+                const auto lanes = predecessors(branch, sizes.bits);
+                const C seen =
+                    HasTail && !by_state ? left[from].pick(hn::IndicesFromVec(d, lanes)) : alike;
+                visit(branch, v, seen - C::load(centers + branch), from, lanes);
+            }
+        });
+    }
+
+    template <class Sizes>
+    HWY_INLINE static Words with_newest(Sizes sizes, Words older, std::size_t v)
+    {
+        const Words newest =
+            hn::And(hn::Iota(du, Word(v * N)), hn::Set(du, (1u << sizes.bits) - 1));
+        return hn::Or(hn::ShiftLeftSame(older, int(sizes.bits)), newest);
+    }
+
+private:
     // out[word] = the sum over its `count` digits of taps[age] points[digit]
-    HWY_INLINE void respond(const Value* taps, std::size_t count, Row<Complex> out) const
+    HWY_INLINE void tabulate(const Value* taps, std::size_t count, Row<Complex> out)
     {
         out.set(0, 0);
         for (std::size_t age = 0, size = 1; age < count; ++age, size *= order) {
             for (std::size_t digit = order; digit-- > 0;) {
-                const Value term = taps[age] * points[digit];
+                const Value term = taps[age] * (run.points[0] + 0)[digit];
                 if (size < N)
                     for (std::size_t n = 0; n < size; ++n) out.set(digit * size + n, out[n] + term);
                 else
@@ -131,58 +273,11 @@ struct Trellis {
         }
     }
 
-    // What the symbols before a branch add.
-    HWY_INLINE Value tail(Word older)
-    {
-        const std::size_t group_bits = group_digits * bits;
-        Value sum = 0;
-        for (std::size_t group = groups; group-- > 0;)
-            sum += (tail_tables +
-                    group * group_size)[older >> group * group_bits & ((1u << group_bits) - 1)];
-        return sum;
-    }
-
-    bool has_echo() const { return length > reach + 1; }
-
-    // What the symbols before the word add at time t. The word's oldest digit joins them next.
-    Value echo(std::size_t t, Word oldest)
-    {
-        Value sum = 0;
-        for (std::size_t age = length - 1; age > reach; --age)
-            sum += echo_taps[age] * settled[kMaxFeedback + t - age];
-        settled[kMaxFeedback + t - reach] = points[oldest & (order - 1)];
-        return sum;
-    }
-
-    // One bit for each oldest digit that some state of low enough cost has.
-    template <class Sizes>
-    HWY_INLINE std::uint64_t plausible(Sizes sizes, const V* costs) const
-    {
-        if (sizes.states << sizes.bits <= 64) return (1u << (1u << sizes.bits)) - 1;
-        const std::size_t vectors = sizes.states / N, shift = sizes.bits * (memory - 1);
-        V limit = costs[0];
-        for (std::size_t v = 1; v < vectors; ++v) limit = hn::Min(limit, costs[v]);
-        limit = hn::Add(hn::MinOfLanes(d, limit), hn::Set(d, kHopeless / nats));
-        std::uint64_t digits = 0;
-        for (std::size_t v = 0; v < vectors; ++v) {
-            std::uint8_t bytes[8] = {};
-            hn::StoreMaskBits(d, hn::Le(costs[v], limit), bytes);
-            const std::uint64_t lanes = bytes[0] | bytes[1] << 8;
-            if (shift == 0) {
-                digits |= lanes << v * N;
-            } else { // a digit then spans eight states at least
-                digits |= std::uint64_t(bytes[0] != 0) << (v * N >> shift);
-                digits |= std::uint64_t(bytes[1] != 0) << ((v * N + 8) >> shift);
-            }
-        }
-        return digits ? digits : 1;
-    }
-
-    float *const biases, *const precisions;
-    const std::size_t length, reach, group_digits, groups, group_size;
-    float nats = 0;
-    Value echo_taps[kMaxFeedback + 1], settled[kMaxFeedback + kRun];
-    Buffer<Complex, kMaxBranches> centers;
+    const std::size_t group_digits = std::max<std::size_t>(hwy::FloorLog2(N) / bits, 1);
+    const std::size_t group_size = std::max(N, std::size_t(1) << group_digits * bits);
+    std::size_t groups = 0;
+    float energies[kMaxOrder], unused[kMaxOrder];
+    Value settled[kMaxTarget + kRun];
     Buffer<Complex, 8 * kMaxOrder> tail_tables{};
 };
 

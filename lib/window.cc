@@ -3,8 +3,10 @@
 #define HWY_TARGET_INCLUDE "window.cc"
 #include <hwy/foreach_target.h>
 
-#include "front_end-inl.h"
 #include "network-inl.h"
+#include "soft-inl.h"
+#include "tracker-inl.h"
+#include "tuner-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lerbf::HWY_NAMESPACE {
@@ -14,11 +16,12 @@ static_assert(tile == kRun);
 constexpr std::size_t lead = 80;
 constexpr float calm = 3 * Nodes::least_agility;
 constexpr std::int64_t resting_runs = 3;
+constexpr float noise_misfit = 3, misfit_step = 1 / 64.f, spike = 16, usual_change = 1.5f;
 
 class WindowDetector {
 public:
     WindowDetector(const NetworkArrays& arrays, const WindowArrays& window)
-        : network(arrays), expected(network.dims)
+        : network(arrays), expected(network.dims), posteriors(network.points)
     {
         std::tie(progress, page, offsets, points, probes, guard) = window;
         parts = points.shape[1], columns = page.shape[1];
@@ -44,33 +47,35 @@ public:
                 "the guard does not fit the network");
     }
 
-    void detect(FrontEnd& front, const Stream& stream, Span<float, 2> symbols, Span<float, 2> llrs,
-                bool learns)
+    void detect(const Stream& stream, Tracker& tracker, Lock& lock, Span<float, 2> symbols,
+                Span<float, 2> llrs, bool learns)
     {
         const std::size_t count = symbols.shape[0], bits = llrs.shape[1];
         require(count % tile == 0 && symbols.shape[1] == parts && stream.parts() == parts &&
                     llrs.shape[0] == count && bits <= 8,
                 "the outputs have the wrong shape");
-        for (std::size_t done = 0; done < count;) {
+        tuning::Reader reader(stream);
+        // With no loops to steer, rows may be tuned ahead.
+        std::size_t ahead = 0;
+        for (std::size_t done = 0; done < count && !lock.alert && stream.has_rows(tile);
+             done += tile) {
             if (std::size_t(progress->column) == columns) turn_page();
-            // With no loops to steer, the front end may run ahead.
-            const std::size_t ahead =
-                probes.size() ? tile : std::min(count - done, columns - progress->column);
-            front_end::condition(
-                front, stream, ahead,
-                {page.data + progress->column, page.shape[0] / parts - 1, columns});
-            for (const std::size_t end = done + ahead; done < end; done += tile) {
-                decide();
-                write_symbols(symbols.row(done));
-                for (std::size_t bit = 0; bit < bits; ++bit) write_llrs(llrs.row(done), bit, bits);
-                if (probes.size()) steer_loops(front);
-                if (progress->rest > 0)
-                    progress->rest -= tile;
-                else if (learns)
-                    learn();
-                progress->column += tile;
+            if (!ahead) {
+                ahead = probes.size() ? tile : std::min(count - done, columns - progress->column);
+                reader.read(0, ahead,
+                            {page.data + progress->column, page.shape[0] / parts - 1, columns});
             }
-            advance(front, ahead);
+            decide();
+            lock.doubt += write_symbols(symbols.row(done)), lock.counted += tile;
+            if (bits) write_llrs(llrs.row(done), bits);
+            const bool is_credible = judge(lock, tracker, stream.tuner.symbol);
+            if (probes.size()) follow(tracker, stream.tuner, is_credible);
+            if (progress->rest > 0)
+                progress->rest -= tile;
+            else if (learns && is_credible && !lock.on_trial)
+                learn();
+            tracking::steer(tracker, stream.tuner);
+            progress->column += tile, ahead -= tile;
         }
     }
 
@@ -83,7 +88,7 @@ private:
     Span<const float, 3> probes;
     std::size_t parts, columns;
     bool feeds_back = false;
-    std::vector<Row> expected;
+    std::vector<Row> expected, posteriors;
     const Row* likelihoods = nullptr;
     Row factors; // times `likelihoods`, the posterior probabilities
 
@@ -143,7 +148,8 @@ private:
         return changed;
     }
 
-    HWY_INLINE void write_symbols(float* out)
+    // Returns the sum of the probabilities of error.
+    HWY_INLINE float write_symbols(float* out)
     {
         likelihoods = network.likelihoods();
         Vec sum[vectors], real[vectors], imag[vectors], others[vectors], label = all(0);
@@ -167,24 +173,54 @@ private:
             else
                 hn::StoreInterleaved2(real[v] * factor, imag[v] * factor, tag, out + 2 * v * lanes);
         }
-        progress->doubt += total(doubt);
+        return total(doubt);
     }
 
-    HWY_INLINE void write_llrs(float* out, std::size_t bit, std::size_t bits) const
+    HWY_INLINE void write_llrs(float* out, std::size_t bits)
     {
-        Row ratios;
-        for (std::size_t v = 0; v < vectors; ++v) {
-            Vec sums[2] = {all(0), all(0)};
-            for (std::size_t p = 0; p < network.points; ++p) {
-                Vec& sum = sums[p >> (bits - 1 - bit) & 1];
-                sum = sum + likelihoods[p][v];
-            }
-            ratios.set(v, hn::Log(tag, sums[1] / sums[0]));
-        }
-        for (std::size_t k = 0; k < tile; ++k) out[k * bits + bit] = ratios.at[k];
+        for (std::size_t p = 0; p < network.points; ++p)
+            for (std::size_t v = 0; v < vectors; ++v)
+                posteriors[p].set(v, likelihoods[p][v] * factors[v]);
+        soft::write_bit_ratios(posteriors[0].at, sizeof(Row) / sizeof(float), network.points, bits,
+                               out, bits);
     }
 
-    HWY_INLINE void steer_loops(FrontEnd& front)
+    HWY_INLINE float run_power() const
+    {
+        const Vec most = all(spike * float(progress->power) / float(parts));
+        Vec sum = all(0);
+        for (std::size_t row = 0; row < page.shape[0] - parts; ++row)
+            for (std::size_t v = 0; v < vectors; ++v) {
+                const Vec value = hn::LoadU(tag, page.row(row) + progress->column + v * lanes);
+                sum = hn::Add(sum, hn::Min(hn::Mul(value, value), most));
+            }
+        return total(sum) / float(tile * (page.shape[0] / parts - 1)) + 1e-12f;
+    }
+
+    // Say whether the run may be learned from.
+    HWY_INLINE bool judge(Lock& lock, const Tracker& tracker, std::int64_t symbol)
+    {
+        const float shape = network.overruled && !lock.on_trial ? 0 : float(progress->shape);
+        const float contrast =
+            lock.on_trial ? std::min(float(progress->contrast), noise_misfit) : noise_misfit;
+        const Vec slope = all(shape * (1 / contrast - 1) / float(progress->misfit));
+        const float power = progress->power ? run_power() : 0;
+        const float change =
+            power ? std::max(std::abs(std::log(power / float(progress->power))) - usual_change, 0.f)
+                  : 0;
+        Row evidence;
+        for (std::size_t v = 0; v < vectors; ++v)
+            evidence.set(
+                v, hn::MulAdd(network.nearest[v], slope, all(shape * std::log(contrast) - change)));
+        const float sum = tracking::judge(lock, tracker, symbol, evidence.at);
+        if (sum > 0 && !network.overruled && !lock.on_trial) {
+            progress->misfit += misfit_step * (network.misfit() - progress->misfit);
+            progress->power += misfit_step * (power - progress->power);
+        }
+        return lock.is_credible(sum);
+    }
+
+    HWY_INLINE void follow(Tracker& tracker, Tuner& tuner, bool is_credible)
     {
         const std::size_t dims = network.dims;
         for (std::size_t d = 0; d < dims; ++d) {
@@ -202,17 +238,26 @@ private:
                     errors[loop] =
                         hn::MulAdd(moment, all(probes.row(loop)[d * (dims + 1) + e]), errors[loop]);
             }
-        steer(front, total(errors[0]) / tile, total(errors[1]) / tile,
-              {total(errors[2]) / tile, total(errors[3]) / tile});
+        const auto observe = [&](Loop& loop, Vec error, double variance) HWY_ATTR {
+            if (variance)
+                tracking::observe(tracker, loop, total(error) / tile,
+                                  is_credible ? float(variance) : kUnmeasured);
+        };
+        observe(tracker.phase, errors[0], progress->phase_variance);
+        observe(tracker.timing, errors[1], progress->timing_variance);
+        if (is_credible)
+            tracking::correct_dc(tuner, progress->dc_runs,
+                                 planar::Value(total(errors[2]), total(errors[3])) / float(tile));
     }
 };
 
 } // namespace rbf
 
-void detect_windows(const NetworkArrays& network, const WindowArrays& window, FrontEnd& front,
-                    const Stream& stream, Span<float, 2> symbols, Span<float, 2> llrs, bool learns)
+void detect_windows(const NetworkArrays& network, const WindowArrays& window, const Stream& stream,
+                    Tracker& tracker, Lock& lock, Span<float, 2> symbols, Span<float, 2> llrs,
+                    bool learns)
 {
-    rbf::WindowDetector(network, window).detect(front, stream, symbols, llrs, learns);
+    rbf::WindowDetector(network, window).detect(stream, tracker, lock, symbols, llrs, learns);
 }
 
 } // namespace lerbf::HWY_NAMESPACE
@@ -223,12 +268,12 @@ namespace lerbf {
 
 HWY_EXPORT(detect_windows);
 
-void detect_windows(NetworkArrays network, WindowArrays window, Record<FrontEnd> front,
-                    Span<const float, 2> bank, Span<const float, 2> samples, std::int64_t origin,
-                    Span<float, 2> symbols, Span<float, 2> llrs, bool learns)
+void detect_windows(NetworkArrays network, WindowArrays window, StreamArrays stream,
+                    Record<Tracker> tracker, Record<Lock> lock, Span<float, 2> symbols,
+                    Span<float, 2> llrs, bool learns)
 {
     HWY_DYNAMIC_DISPATCH(detect_windows)
-    (network, window, *front.data, {bank, samples, origin}, symbols, llrs, learns);
+    (network, window, Stream(stream), *tracker.data, *lock.data, symbols, llrs, learns);
 }
 
 } // namespace lerbf

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import lerbf
-from lerbf.receivers.cdma import CdmaDetector, cdma_matrix
+from lerbf import CdmaDetector, cdma_matrix
 
 LEAD = 2  # symbol periods of noise before the first chip
 

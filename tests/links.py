@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from lerbf import Constellation, named_points
+from lerbf import Constellation, LinearEqualizer, RbfEqualizer, SequenceEqualizer, named_points
 
+EQUALIZERS = [SequenceEqualizer, RbfEqualizer, LinearEqualizer]
 PROAKIS_B = [0.407, 0.815, 0.407]
 
 
@@ -23,11 +24,9 @@ def multipath(name, taps, snr_db, count, seed=0, curve=lambda v: v):
     return sent, noisy(rng, curve(np.convolve(sent, taps / np.linalg.norm(taps))), snr_db)
 
 
-def radio(name, sps, snr_db, count, *, ppm=0.0, carrier=0.0, seed=0):
+def shaped(sent, sps, *, ppm=0.0, carrier=0.0):
     """Raised-cosine pulses over two paths, sampled by a clock that is `ppm` fast."""
-    rng = np.random.default_rng(seed)
-    sent = rng.choice(named_points(name), count)
-    times = np.arange(int(count * sps * (1 + ppm * 1e-6))) / (sps * (1 + ppm * 1e-6))
+    times = np.arange(int(len(sent) * sps * (1 + ppm * 1e-6))) / (sps * (1 + ppm * 1e-6))
     signal = np.zeros(len(times), sent.dtype if not carrier else complex)
     for delay, gain in ((0.3, 0.85), (1.7, 0.5j if np.iscomplexobj(signal) else 0.5)):
         for offset in range(-5, 7):
@@ -35,8 +34,13 @@ def radio(name, sps, snr_db, count, *, ppm=0.0, carrier=0.0, seed=0):
             t = times - delay - index
             pulse = np.sinc(t) * (np.sinc(0.4 * t + 0.5) + np.sinc(0.4 * t - 0.5)) * np.pi / 4
             signal += gain * pulse * sent.take(index, mode="wrap")
-    if carrier:
-        signal *= np.exp(2j * np.pi * carrier * times)
+    return signal * np.exp(2j * np.pi * carrier * times) if carrier else signal
+
+
+def radio(name, sps, snr_db, count, *, ppm=0.0, carrier=0.0, seed=0):
+    rng = np.random.default_rng(seed)
+    sent = rng.choice(named_points(name), count)
+    signal = shaped(sent, sps, ppm=ppm, carrier=carrier)
     return sent, noisy(rng, signal, snr_db - 10 * np.log10(sps))
 
 
@@ -74,3 +78,27 @@ def viterbi(samples, points, taps, curve=lambda v: v):
         path.append(state % order)
         state = (choice[state] * states + state) // order
     return points[path[::-1]]
+
+
+def spaced_bursts(name, sps, snr_db, payload, gaps, *, carrier=0.0, seed=0):
+    """A 128-symbol preamble, each burst's symbols, and the samples. `gaps` lie around them."""
+    rng = np.random.default_rng(seed)
+    points = named_points(name)
+    preamble = rng.choice(points, 128)
+    bursts = [np.r_[preamble, rng.choice(points, payload)] for _ in gaps[:-1]]
+    parts = [np.r_[np.zeros(gap), burst] for gap, burst in zip(gaps, [*bursts, []], strict=True)]
+    signal = shaped(np.concatenate(parts).astype(complex), sps, carrier=carrier)
+    return preamble, bursts, noisy(rng, signal, snr_db - 10 * np.log10(sps))
+
+
+def whole(receiver, samples, starts=(0,)):
+    """Symbols, ratios, discontinuities and statuses, from item `latency` on."""
+    head, tail = receiver.process(samples, starts), receiver.flush()
+    breaks = head.discontinuities + [len(head.symbols) + at for at in tail.discontinuities]
+    late = receiver.latency
+    return (
+        np.concatenate([head.symbols, tail.symbols])[late:],
+        np.concatenate([head.llrs, tail.llrs])[late:],
+        [at - late for at in breaks],
+        head.statuses + tail.statuses,
+    )

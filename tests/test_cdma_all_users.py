@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
+import lerbf
 from cells import Cell
+from lerbf.detect.known_channel import BayesianReceiver, WienerReceiver
 from lerbf.kernels import cell as kernel_cell
 from lerbf.kernels.joint_search import search_jointly
-from lerbf.receivers import cdma
-from lerbf.receivers.known_channel import BayesianReceiver, WienerReceiver
 from lerbf.testbed.cdma_transmitter import CdmaTransmitter
 
 
@@ -38,8 +38,8 @@ def test_a_loaded_cell_makes_a_tenth_of_the_wiener_errors(users, chips, snr_db, 
 def test_orthogonal_users_reach_the_error_rate_of_one_alone():
     rng = np.random.default_rng(0)
     sent = rng.choice([-1.0, 1.0], (8000, 16))
-    chips = CdmaTransmitter(cdma.walsh_codes(16)).process(sent) + rng.normal(0, 0.4, sent.size)
-    symbols = cdma.CdmaDetector([-1, 1], sent[:512].T, 16).receive(chips)
+    chips = CdmaTransmitter(lerbf.walsh_codes(16)).process(sent) + rng.normal(0, 0.4, sent.size)
+    symbols = lerbf.CdmaDetector([-1, 1], sent[:512].T, 16).receive(chips)
     assert (np.sign(symbols[512:]) != sent[512:]).mean() == pytest.approx(ndtr(-2.5), rel=0.25)
 
 
@@ -58,7 +58,7 @@ def test_the_joint_search_finds_the_costs_that_brute_force_does():
     signatures = np.zeros((1, 5, 3 * kernel_cell.LAGS))
     codes = signatures[0, :, :3] = rng.normal(size=(5, 3))
     chips = rng.normal(size=(3, kernel_cell.SLOTS + kernel_cell.LAGS - 1))
-    users, tracker = np.zeros(5, kernel_cell.USER), np.zeros((), kernel_cell.TRACKER)
+    users, tracker = np.zeros(5, kernel_cell.USER), np.zeros((), kernel_cell.CELL)
     users["last"], tracker["memory"], tracker["noise"] = 3, 4, 0.5
     cell = kernel_cell.Cell(chips, signatures, users, np.array([[-1.0, 1.0]]), tracker)
     cell.restart(np.ones((5, 3)))
@@ -145,8 +145,13 @@ def test_baselines_rank_as_theory_says():
         [1, -1, 1, -1, -1, 1, -1, 1],
         [1, -1, -1, 1, -1, 1, 1, -1],
     ]
-    mixing = cdma.cdma_matrix(codes, [0.8, 0.6, 0.5])
-    kinds = BayesianReceiver, WienerReceiver, cdma.DecorrelatingReceiver, cdma.MatchedFilterReceiver
+    mixing = lerbf.cdma_matrix(codes, [0.8, 0.6, 0.5])
+    kinds = (
+        BayesianReceiver,
+        WienerReceiver,
+        lerbf.DecorrelatingReceiver,
+        lerbf.MatchedFilterReceiver,
+    )
     bayesian, wiener, *others = (kind(mixing, 2, 10**-1.5).error_rate() for kind in kinds)
     assert (bayesian, wiener) == pytest.approx((2.3e-4, 1.8e-2), rel=0.2)
     assert min(others) > wiener
@@ -154,10 +159,10 @@ def test_baselines_rank_as_theory_says():
 
 def test_the_decorrelator_ignores_power_and_the_matched_filter_does_not():
     codes, correlation = [[1, 1, 1, 1], [1, 1, 1, -1]], 0.5
-    mixing = cdma.cdma_matrix(codes, powers=[1, 100])
-    decorrelated = cdma.DecorrelatingReceiver(mixing, 0, 0.1).error_rate()
+    mixing = lerbf.cdma_matrix(codes, powers=[1, 100])
+    decorrelated = lerbf.DecorrelatingReceiver(mixing, 0, 0.1).error_rate()
     assert decorrelated == pytest.approx(ndtr(-(((1 - correlation**2) / 0.1) ** 0.5)))
-    assert cdma.MatchedFilterReceiver(mixing, 0, 0.1).error_rate() == pytest.approx(0.5)
+    assert lerbf.MatchedFilterReceiver(mixing, 0, 0.1).error_rate() == pytest.approx(0.5)
 
 
 def test_tracking_does_not_run_away_in_a_full_and_noisy_cell():
@@ -180,7 +185,7 @@ def test_with_codes_the_preamble_may_be_shorter_than_the_number_of_users():
 def test_a_transposed_preamble_is_named():
     cell = Cell(4, 16)
     with pytest.raises(ValueError, match="one row a user"):
-        cdma.CdmaDetector(cell.points, cell.sent[:256], 16)
+        lerbf.CdmaDetector(cell.points, cell.sent[:256], 16)
 
 
 def test_one_bad_run_does_not_ruin_the_rest_of_a_burst():

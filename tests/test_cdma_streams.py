@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 import lerbf
 from cells import Cell
 from flowgraphs import run_block, run_to_end, tag
-from lerbf import kernels
-from lerbf.receivers.cdma import CdmaDetector, gold_codes
-from lerbf.receivers.cdma.preambles import Preambles
-from lerbf.receivers.cdma.user_window import acquire_user
-from lerbf.receivers.samples import SampleBuffer
+from lerbf import CdmaDetector, gold_codes, kernels
+from lerbf.detect.cdma.preambles import Preambles
+from lerbf.detect.cdma.user_window import acquire_user
+from lerbf.sync.band import Band
+from lerbf.sync.samples import SampleBuffer
 
 CELLS = [
     Cell(3, 5, 9, "bpsk", 450, is_complex=False, out_of_step=True, silent=slice(200, 260)),
@@ -106,12 +106,12 @@ def test_the_signatures_outlast_a_gap_in_the_signal(users, chips):
 @pytest.mark.parametrize("late", [-8, 8])
 def test_one_user_is_found_under_a_far_stronger_one(late):
     cell = Cell(5, 16, 14, out_of_step=True, near_db=20, carrier=2e-3)
-    samples = SampleBuffer(2, 64)
+    samples = SampleBuffer(2, 64, Band(16, resamples=False))
     samples.append(cell.samples)
     user = acquire_user(samples, cell.tag + late, Preambles(cell.sent[:256, 3:4].T, 16, None))
     weights = np.linalg.lstsq(user.received, user.symbols, rcond=None)[0]
     assert np.mean(np.abs(user.received @ weights - user.symbols) ** 2) < 0.1
-    assert user.front.status()["carrier_offset"] == pytest.approx(2e-3, abs=1e-4)
+    assert user.tuner.status()["carrier_offset"] == pytest.approx(2e-3, abs=1e-4)
 
 
 BITS = np.random.default_rng(0).choice([-1, 1], (65, 200))
@@ -153,8 +153,8 @@ def test_codes_tell_apart_users_who_share_a_preamble():
 
 @pytest.mark.parametrize(
     ("record", "field", "value"),
-    [("_users", "column", 2), ("_users", "first", -1), ("_users", "last", 33),
-     ("_tracker", "memory", 9), ("_tracker", "memory", 1), ("_tracker", "memory", -1)],
+    [("users", "column", 2), ("users", "first", -1), ("users", "last", 33),
+     ("state", "memory", 9), ("state", "memory", 1), ("state", "memory", -1)],
 )  # fmt: skip
 def test_the_kernel_refuses_state_that_points_outside_its_arrays(record, field, value):
     cell = CELLS[1]

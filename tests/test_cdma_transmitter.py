@@ -4,7 +4,7 @@ from gnuradio import blocks, gr
 
 import lerbf
 from flowgraphs import run_to_end, tag
-from lerbf.receivers import cdma
+from lerbf.detect import cdma
 from lerbf.testbed.cdma_transmitter import CdmaTransmitter
 
 

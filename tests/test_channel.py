@@ -55,7 +55,7 @@ def test_theory_gives_the_textbook_formulas():
     ],
 )
 def test_error_rates_match_theory(name, dtype, sps):
-    points = 3 * lerbf.receivers.constellation.named_points(name)
+    points = 3 * lerbf.signal.constellation.named_points(name)
     bursts = lerbf.BurstSource(points, sps=sps, dtype=dtype).generate(300_000)
     channel = lerbf.Channel([2], 6, snr_kind="ebn0", constellation=points, sps=sps, dtype=dtype)
     matched = lerbf.root_raised_cosine(sps) / sps / 2

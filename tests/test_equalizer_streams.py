@@ -43,8 +43,14 @@ def test_every_tag_retrains(kernel, kind):
     got = kind("qpsk", PREAMBLE).process(samples, starts)
     assert got.starts == [start + 127 for start in starts]
     assert wrong(got, sent) == [0, 0]
-    assert [status["event"] for status in got.statuses] == ["trained", "ended", "trained"]
-    trained = got.statuses[2]
+    events = [(status["event"], status["locked"]) for status in got.statuses]
+    assert events[:4] == [
+        ("trained", True),
+        ("tracking", False),
+        ("ended", False),
+        ("trained", True),
+    ]
+    trained = got.statuses[3]
     assert trained["locked"]
     assert trained["snr_db"] == pytest.approx(23.5, abs=1.5)
     assert np.abs(trained["channel"]).max() == pytest.approx(0.9e-3, rel=0.05)
@@ -59,7 +65,7 @@ def test_chunks_do_not_change_the_output(kind, sps, sizes):
         in_chunks(kind("qpsk", sent[:64], sps, soft_output=True), samples, [0, 900], these)
         for these in ([len(samples)], sizes)
     )
-    assert len(cut[0]) == len(samples) // sps
+    assert len(cut[0]) == pytest.approx(len(samples) / sps, abs=sps > 1)
     np.testing.assert_array_equal(cut[0], whole[0])
     np.testing.assert_array_equal(cut[1], whole[1])
 
@@ -176,22 +182,17 @@ def test_the_estimated_error_rate_is_near_the_counted_one(kind):
 
 
 @pytest.mark.parametrize("kind", EQUALIZERS)
-@pytest.mark.parametrize("ppm", [-200, 200])
-def test_every_slip_of_the_clock_is_marked(kind, ppm):
+@pytest.mark.parametrize("ppm", [-5000, -50, 200, 5000])
+def test_there_is_one_item_for_each_symbol_sent(kind, ppm):
     sent, samples = radio("qpsk", 2, 20, 60_000, ppm=ppm)
     marked = 55_000
     got = kind("qpsk", sent[:128], 2).process(
         samples, [0], marks=[round(2 * marked * (1 + ppm * 1e-6))]
     )
-    # The clock gains 12 symbols, of which the latency absorbs 6.
-    assert sum(slip for _, slip in got.slips) == pytest.approx(np.sign(ppm) * 6, abs=1)
-    keep, skipped = np.ones(len(got.symbols), bool), []
-    for position, slip in got.slips:
-        keep[position : position + max(slip, 0)] = False
-        skipped += [position - 127 + len(skipped) + k for k in range(-slip)]
-    assert not errors("qpsk", got.symbols[keep][127:], np.delete(sent, skipped)[:-200]).any()
-    slipped = sum(slip for position, slip in got.slips if position < got.marks[0])
-    assert got.marks[0] == pytest.approx(127 + marked + slipped, abs=1)
+    assert not errors("qpsk", got.symbols[127:], sent[:-200]).any()
+    assert len(got.symbols) == pytest.approx(len(sent), abs=2)
+    assert got.marks[0] == pytest.approx(127 + marked, abs=1)
+    assert not got.discontinuities
 
 
 def test_reset_silences_the_output_until_the_next_tag():
@@ -226,8 +227,16 @@ def test_a_payload_of_one_repeated_symbol_does_no_harm():
         ({"training_sequence": [PREAMBLE, PREAMBLE]}, "training_sequence"),
         ({"training_sequence": np.tile(PREAMBLE[:2], 64)}, "cannot identify"),
         ({"constellation": "16qam", "training_sequence": []}, "binary or PSK"),
-        ({"sps": 9}, "sps"),
-        ({"sps": 1.5}, "sps"),
+        ({"sps": 4097}, "sps"),
+        ({"sps": 1.2}, "sps"),
+        ({"sps": float("nan")}, "sps"),
+        ({"sps": 4, "carrier": 2.5}, "carrier"),
+        ({"max_carrier_offset": -0.1}, "max_carrier_offset"),
+        ({"max_carrier_offset": 17}, "max_carrier_offset"),
+        (
+            {"constellation": "bpsk", "training_sequence": [], "carrier": 0.1, "dtype": float},
+            "carrier",
+        ),
         ({"payload_length": 0}, "payload_length"),
         ({"dtype": np.float32}, "must be complex"),
     ],
@@ -242,7 +251,8 @@ def test_nothing_changes_where_the_counters_pass_32_bits(kind):
     sent, samples = radio("qpsk", 2, 14, 3000, ppm=100, carrier=1e-3)
     fresh, aged = (kind("qpsk", sent[:128], 2, dtype=complex) for _ in range(2))
     age = 2**32 - 1000
-    aged._item += age
+    aged._output.given = aged._output.due = aged._output.end = aged._output._origin = age
+    aged._samples.taken += 2 * age
     aged._samples.end += 2 * age
     aged._samples.origin += 2 * age
     expected, got = fresh.process(samples, [0]), aged.process(samples, [0])

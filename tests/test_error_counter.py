@@ -8,7 +8,7 @@ from scipy import stats
 
 import lerbf
 from lerbf import kernels
-from lerbf.receivers.constellation import Constellation
+from lerbf.signal.constellation import Constellation
 
 
 def symbols(name="qpsk", count=20_000, seed=0):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from lerbf.receivers.known_channel import (
+from lerbf.detect.known_channel import (
     BayesianReceiver,
     WienerReceiver,
     channel_matrix,

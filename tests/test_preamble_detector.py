@@ -9,8 +9,9 @@ import lerbf
 from cells import Cell
 from flowgraphs import run_block, run_to_end, tag, vector_source
 from lerbf import kernels
-from lerbf.kernels.preamble import explain_preamble, screen_signs
+from lerbf.kernels.preamble import explain_preamble, screen
 from lerbf.receivers.preamble_detector import PreambleDetector
+from lerbf.sync.template import quadrant_places
 
 BPSK = np.array([-1.0, 1.0])
 QPSK = np.array([1, 1j, -1, -1j])
@@ -52,6 +53,8 @@ def detect(detector, samples):
         (QPSK, 128, [0.23, 0.46, 0.69, 0.46, 0.23], 4, 8, -1e-3),
         (QAM16, 256, [1, -1, 1j, 1, -1j, 1], 1, 10, 1e-3),
         (QPSK, 4000, [1, 0.5], 2, -3, 1e-3),
+        (QPSK, 128, [1, 0.5j, 0.3], 1, 8, 0.24),
+        (BPSK, 64, [0.5, 1], 12, 3, -0.2),
     ],
 )
 @pytest.mark.parametrize(("gain", "dc"), [(1e-6, 0), (1e4, 3e5)])
@@ -80,7 +83,10 @@ COLOURS = {
 def test_false_alarm_rate_on_noise(colour, points, is_complex):
     rng = np.random.default_rng(1)
     samples = signal.lfilter(*COLOURS[colour], noise(rng, 1_000_000, is_complex))
-    detector = PreambleDetector(rng.choice(points, 128), 2, false_alarm_rate=5e-5)
+    preamble = rng.choice(points, 128)
+    anywhere = PreambleDetector(preamble, 2, false_alarm_rate=5e-5)
+    assert len(detect(anywhere, 7 * samples + 2)) <= 65
+    detector = PreambleDetector(preamble, 2, max_carrier_offset=0, false_alarm_rate=5e-5)
     # 50 starts are due to pass. In coloured noise they come in clusters, which count as one.
     assert (10 if colour == "white" else 1) <= len(detect(detector, 7 * samples + 2)) <= 65
 
@@ -125,28 +131,29 @@ def test_chunks_and_saving_change_nothing(tmp_path_factory, cuts, sps):
 @pytest.mark.parametrize(("parts", "targets"), [(1, 1), (2, 1), (2, 2)])
 def test_kernels_agree(instruction_set, parts, targets):
     rng = np.random.default_rng(3)
-    samples = rng.normal(1, 1, (15000, parts)).astype(np.float32)
-    signs, preamble = rng.choice(np.int8([-1, 1]), (targets, 75)), rng.normal(size=(2, targets, 37))
+    rows, lags = rng.normal(1, 1, (parts, 2, 3000)).astype(np.float32), np.int32([0, 1, 3])
+    places = quadrant_places(rng.choice(QPSK if targets == 2 else BPSK, 75), lags)
+    preamble = rng.normal(size=(2, targets, 37))
     preamble -= preamble.mean(-1, keepdims=True)
     results = []
     for name in (instruction_set, "numpy"):
         kernels.use(name)
-        passed = np.empty(14001, np.int64)
-        starts = passed[: screen_signs(samples, 3, 13, signs, 400 * targets, passed)]
-        shares = np.empty((20, 2))
-        explain_preamble(samples, 3, starts[:20], preamble, 2, shares)
-        results.append((starts, shares))
-    np.testing.assert_array_equal(results[0][0], results[1][0])
+        scores, shares = np.empty((2, 2801), np.float32), np.empty(2)
+        screen(rows, 13, lags, places, scores)
+        explain_preamble(rows[:, 0, :78].T.copy(), preamble, 2, shares)
+        results.append((scores**0.5, shares))
+    np.testing.assert_allclose(results[0][0], results[1][0], atol=3)  # a product may round apart
     np.testing.assert_allclose(results[0][1], results[1][1], rtol=1e-6)
 
 
-def test_kernels_refuse_starts_outside_the_samples():
-    samples, shares = np.zeros((64, 1), np.float32), np.empty((1, 2))
-    with pytest.raises(ValueError, match="whole runs"):
-        screen_signs(samples, 1, 30, np.ones((1, 32), np.int8), 1, np.empty(4, np.int64))
-    for start in (-1, 1, 31, 2**63 - 1):
-        with pytest.raises(ValueError, match="outside"):
-            explain_preamble(samples, 1, np.array([start]), np.ones((1, 1, 32)), 2, shares)
+def test_kernels_refuse_starts_outside_the_samples(instruction_set):
+    rows, lags = np.zeros((1, 1, 64), np.float32), np.int32([1])
+    places = quadrant_places(np.tile([1.0, 1, -1, -1], 8), lags)
+    for first in (60, 2**63 - 1):
+        with pytest.raises(ValueError, match="inside the rows"):
+            screen(rows, first, lags, places, np.empty((1, 4), np.float32))
+    with pytest.raises(ValueError, match="samples"):
+        explain_preamble(rows[0].T[:33], np.ones((1, 1, 32)), 2, np.empty(2))
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ import pytest
 from scipy.special import ndtr
 
 from lerbf import kernels, named_points
+from lerbf.detect.known_channel import BayesianReceiver, WienerReceiver, channel_matrix
+from lerbf.detect.network import RbfNetwork, fitted_start, paper_start
 from lerbf.kernels.network import run_network
-from lerbf.receivers.known_channel import BayesianReceiver, WienerReceiver, channel_matrix
-from lerbf.receivers.network import RbfNetwork, fitted_start, paper_start
 
 MIXING = channel_matrix([0.5, 1], 2, [0.2512 * np.array([1, 0.5])])
 BAYES = BayesianReceiver(MIXING, 1, 0.0125)

@@ -1,5 +1,6 @@
 """Files of every format version must go on loading. Run this file to write a new version's."""
 
+import json
 import zipfile
 from pathlib import Path
 
@@ -50,13 +51,39 @@ def test_a_stored_receiver_goes_on(label, version):
     make, name, sent, samples, sps = RECEIVERS[label]
     receiver = type(make()).load(SAVED / f"{label}-{version}.npz")
     symbols = receiver.process(samples[CUT * sps :]).symbols
-    assert not errors(name, symbols, sent[CUT - receiver.latency : -200], 0).any()
+    # Version 1 counted items by the receiver's clock.
+    given = CUT if version == 1 else len(make().process(samples[: CUT * sps], [0]).symbols)
+    assert not errors(name, symbols, sent[given - receiver.latency : -200], 0).any()
     assert receiver.process(samples, [0]).statuses[-1]["event"] == "trained"
 
 
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
-def test_a_stored_predictor_goes_on(version):
-    predictor = lerbf.NgdPredictor.load(SAVED / f"predictor-{version}.npz")
+def test_stored_settings_are_kept(version):
+    sequence = lerbf.SequenceEqualizer.load(SAVED / f"sequence-{version}.npz")
+    assert (sequence.sps, sequence.soft_output) == (2, True)
+    np.testing.assert_allclose(sequence.frame.symbols, RECEIVERS["sequence"][2][:128], atol=1e-6)
+    free = lerbf.RbfEqualizer.load(SAVED / f"rbf-free-{version}.npz").settings()
+    assert (free["num_taps"], free["delay"], free["num_centers"]) == (2, 1, 6)
+    linear = lerbf.LinearEqualizer.load(SAVED / f"linear-{version}.npz").settings()
+    assert linear["algorithm"] == "rls"
+
+
+@pytest.mark.parametrize("label", RECEIVERS)
+def test_an_array_of_the_wrong_shape_is_refused(label, tmp_path):
+    with np.load(SAVED / f"{label}-{VERSION}.npz") as entries:
+        arrays = dict(entries)
+    model = json.dumps(json.loads(arrays["header"].tobytes())["model"])
+    names = [name for name in arrays if f'{{"array": "{name}"}}' in model and arrays[name].size]
+    assert len(names) > 3
+    for name in names:
+        np.savez(path := tmp_path / "bad.npz", **{**arrays, name: arrays[name][None, None]})
+        with pytest.raises(ValueError, match="damaged") as refusal:
+            type(RECEIVERS[label][0]()).load(path)
+        assert "changed after" not in str(refusal.value)  # the model's own check has found it
+
+
+def test_a_stored_predictor_goes_on():
+    predictor = lerbf.NgdPredictor.load(SAVED / "predictor-1.npz")
     np.testing.assert_allclose(predictor.process(TONE[CUT:]), TONE[CUT:], atol=0.01)
 
 
@@ -74,5 +101,3 @@ if __name__ == "__main__":
     for label, (make, _, _, samples, sps) in RECEIVERS.items():
         (receiver := make()).process(samples[: CUT * sps], [0])
         store(label, receiver)
-    (predictor := lerbf.NgdPredictor(4)).process(TONE[:CUT])
-    store("predictor", predictor)

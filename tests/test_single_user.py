@@ -3,9 +3,8 @@ import copy
 import numpy as np
 import pytest
 
-from lerbf import kernels, named_points
-from lerbf.receivers.cdma import CdmaDetector
-from lerbf.receivers.known_channel import BayesianReceiver
+from lerbf import CdmaDetector, kernels, named_points
+from lerbf.detect.known_channel import BayesianReceiver
 
 BPSK, QPSK = named_points("bpsk"), named_points("qpsk")
 CODES = np.array([[1, 1, 1, 1, -1, -1, -1, -1], [1, -1, 1, -1, -1, 1, -1, 1],

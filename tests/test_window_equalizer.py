@@ -10,14 +10,14 @@ from scipy.signal import resample_poly
 import lerbf
 from flowgraphs import run_block, tag
 from lerbf import RbfEqualizer, kernels, named_points
-from lerbf.receivers.known_channel import (
+from lerbf.detect.known_channel import (
     BayesianReceiver,
     channel_matrix,
     sliding_windows,
     squared_distances,
     symbol_patterns,
 )
-from lerbf.receivers.network.equalizer import WindowEqualizer
+from lerbf.detect.network.equalizer import WindowEqualizer
 
 BPSK, QPSK = named_points("bpsk"), named_points("qpsk")
 PAPER = {"num_taps": 2, "delay": 1, "num_feedback": 0}
@@ -165,9 +165,16 @@ def test_loops_and_centers_do_not_wander_off_together():
     assert abs(np.angle(np.vdot(first, equalizer.detector.status()["channel"]))) < 0.1
 
 
+def test_of_two_symbols_that_tie_the_stronger_gets_the_centers():
+    points = named_points("16qam")
+    sent, samples = transmit(points, [0.447, 0.894], 19, 4000)
+    equalizer = RbfEqualizer(points, sent[:256], **PAPER)
+    assert errors(equalizer, equalizer.receive(samples), sent) < 0.2 * 4000  # 0.38 with the weaker
+
+
 @pytest.mark.parametrize(
     ("points", "snr_db", "options"),
-    [(BPSK, 4, {}), (BPSK, 11, {"num_centers": 6}), (named_points("16qam"), 19, {})],
+    [(BPSK, 4, {}), (BPSK, 11, {"num_centers": 6}), (named_points("pam4"), 17, {})],
 )
 def test_soft_output_predicts_its_errors(points, snr_db, options):
     sent, samples = transmit(points, [0.447, 0.894], snr_db, 60_000)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import lerbf
-from lerbf.receivers.cdma import gold_codes
+from lerbf.detect.cdma import gold_codes
 from lerbf.testbed.cdma_transmitter import CdmaTransmitter
 from peers import liquid_eqlms, stock_equalizer
 from timing import CHUNKS, LARGE, TAG, Case, array, flowgraph

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 import lerbf
-from lerbf.receivers.network import paper_start
+from lerbf.detect.network import paper_start
 from peers import liquid_eqlms, stock_equalizer
 from timing import CHUNKS, LARGE, TAG, Case, array, calls, flowgraph
 

@@ -9,7 +9,7 @@ from gnuradio import analog, blocks, channels, digital, fec, gr
 from gnuradio import filter as filters
 
 import lerbf
-from lerbf.receivers.constellation import named_points
+from lerbf.signal.constellation import named_points
 from timing import CHUNKS, LARGE, SECONDS, Case, array, calls
 
 TAPS = {"f": [0.407, 0.815, 0.407], "c": [0.4 + 0.1j, 0.8, 0.3 - 0.3j]}

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "lerbf/front_end.h"
+#include "lerbf/lock.h"
 #include "lerbf/span.h"
 
 namespace lerbf {
@@ -15,15 +15,16 @@ struct CellUser {
     float exposure, absent, step, doubt;
 };
 
-struct CellTracker {
+struct CellState {
     std::int64_t memory, can_fall_silent;
-    double scale, spacing, noise, held;
+    double scale, spacing, noise, dc_runs;
 };
 
 struct CellJob {
-    Record<FrontEnd> front;
     Stream stream;
-    Record<CellTracker> tracker;
+    Record<Tracker> tracker;
+    Record<Lock> lock;
+    Record<CellState> state;
     Span<CellUser> users;
     Span<float, 4> signatures;
     Span<float, 3> past;
@@ -32,17 +33,10 @@ struct CellJob {
     bool learn;
 };
 
-void detect_users(Record<FrontEnd> front, Span<const float, 2> samples, std::int64_t origin,
-                  Record<CellTracker> tracker, Span<CellUser> users, Span<float, 4> signatures,
+void detect_users(StreamArrays stream, Record<Tracker> tracker, Record<Lock> lock,
+                  Record<CellState> state, Span<CellUser> users, Span<float, 4> signatures,
                   Span<float, 3> past, Span<const float, 2> points, Span<float, 3> symbols,
                   Span<float, 3> llrs, bool learn);
-
-std::size_t screen_signs(Span<const float, 2> samples, std::size_t sps, std::size_t first,
-                         Span<const std::int8_t, 2> signs, std::int64_t level,
-                         Span<std::int64_t> passed);
-void explain_preamble(Span<const float, 2> samples, std::size_t sps,
-                      Span<const std::int64_t> starts, Span<const double, 3> preamble,
-                      std::size_t reach, Span<double, 2> shares);
 
 void spread(Span<const float, 2> symbols, Span<const float, 2> codes, Span<float, 2> chips);
 
@@ -51,8 +45,6 @@ void list_multiuser_kernels(Define define)
 {
     define("detect_users", &detect_users);
     define("spread", &spread);
-    define("screen_signs", &screen_signs);
-    define("explain_preamble", &explain_preamble);
 }
 
 } // namespace lerbf

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <tuple>
 
-#include "lerbf/front_end.h"
+#include "lerbf/lock.h"
 #include "lerbf/span.h"
 
 namespace lerbf {
@@ -22,16 +22,16 @@ using NetworkArrays =
 
 struct PageProgress {
     std::int64_t column, rest, learned;
-    double doubt, reach;
+    double reach, misfit, contrast, shape, power, phase_variance, timing_variance, dc_runs;
 };
 
 // progress, page, offsets, points, probes, guard
 using WindowArrays = std::tuple<Record<PageProgress>, Span<float, 2>, Span<const std::int32_t>,
                                 Span<const float, 2>, Span<const float, 3>, Span<const float, 2>>;
 
-void detect_windows(NetworkArrays network, WindowArrays window, Record<FrontEnd> front,
-                    Span<const float, 2> bank, Span<const float, 2> samples, std::int64_t origin,
-                    Span<float, 2> symbols, Span<float, 2> llrs, bool learns);
+void detect_windows(NetworkArrays network, WindowArrays window, StreamArrays stream,
+                    Record<Tracker> tracker, Record<Lock> lock, Span<float, 2> symbols,
+                    Span<float, 2> llrs, bool learns);
 void run_network(NetworkArrays network, Span<const float, 2> windows,
                  Span<const std::int32_t> labels, Span<float, 2> scores);
 

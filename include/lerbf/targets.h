@@ -2,7 +2,7 @@
 // Loops assume 1 to 16 float lanes, known at compile time, which rules out SVE and RVV.
 #pragma once
 
-#define HWY_DISABLED_TARGETS \
+#define HWY_DISABLED_TARGETS                                                                       \
     (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | LERBF_NEON | HWY_EMU128 | HWY_SCALAR))
 
 #ifdef __aarch64__

@@ -122,13 +122,14 @@ class Block(gr.sync_block):
         """As the gateway's own, which spends most of a short call on making its arrays."""
         if not self._is_padding_known:
             self._find_padding(inputs[0], ninput_items[0])
+        count = 0
         if inputs:
-            noutput_items = self.items_to_make(
+            count, noutput_items = self.sizes(
                 noutput_items, [n - self.padding for n in ninput_items]
             )
             if not noutput_items:
                 return 0
-        count = self.fixed_rate_noutput_to_ninput(noutput_items)
+            count += self.padding
         made = self.work(
             [view_of(*port, count) for port in zip(inputs, self._input_types, strict=True)],
             [
@@ -150,15 +151,14 @@ class Block(gr.sync_block):
             return WORK_DONE
         return len((output_items or inputs)[0]) if made is None else made
 
-    def fixed_rate_noutput_to_ninput(self, noutput_items: int) -> int:
-        return noutput_items * self._decimation + self.padding
-
     def forecast(self, noutput_items: int, ninputs: int) -> list[int]:
         """Any input will do: the scheduler haggles over more, and takes the GIL each time."""
         return [self.padding + self._decimation] * ninputs
 
-    def items_to_make(self, room: int, available: list[int]) -> int:
-        return min(room, min(available) // self._decimation)
+    def sizes(self, room: int, available: list[int]) -> tuple[int, int]:
+        """How many items `process` is given on each input, and has room for on each output."""
+        count = min(room, min(available) // self._decimation)
+        return count * self._decimation, count
 
     def consume_items(self, nitems: int) -> None:
         if nitems > 0:

@@ -12,7 +12,7 @@ import pmt
 from lerbf import checks
 from lerbf.blocks.base import WORK_DONE, Block
 from lerbf.blocks.burst_source import BURST_KEY
-from lerbf.receivers.constellation import Constellation
+from lerbf.signal.constellation import Constellation
 from lerbf.testbed.counter import ErrorCounter
 from lerbf.testbed.counts import ErrorCounts
 from lerbf.testbed.noise import stream_type
@@ -94,10 +94,10 @@ class _BerSinkBlock(Block):
         takes_leader = noutput_items in (2, 3) and abs(surplus) < self.counter.max_delay
         return [held, held + 1] if (surplus > 0) != takes_leader else [held + 1, held]
 
-    def items_to_make(self, room: int, available: list[int]) -> int:
+    def sizes(self, room: int, available: list[int]) -> tuple[int, int]:
         """Offer `process` all that there is on each input."""
         self._available = available
-        return max(available)
+        return max(available), max(available)
 
     def consume_items(self, nitems: int) -> None:
         """Done in `process`, for each input on its own."""

@@ -36,11 +36,9 @@ class _CdmaTransmitterBlock(Block):
             self.write_tag(tag._replace(position=tag.position * self._chips))
         return count * self._chips
 
-    def items_to_make(self, room: int, available: list[int]) -> int:
-        return min(room, available[0] * self._chips)
-
-    def fixed_rate_noutput_to_ninput(self, noutput_items: int) -> int:
-        return super().fixed_rate_noutput_to_ninput(noutput_items // self._chips)
+    def sizes(self, room: int, available: list[int]) -> tuple[int, int]:
+        count = min(room // self._chips, available[0])
+        return count, count * self._chips
 
     def consume_items(self, nitems: int) -> None:
         super().consume_items(nitems // self._chips)

@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 from lerbf import checks
 from lerbf.blocks.base import Block, Tag
 from lerbf.receivers.preamble_detector import PreambleDetector
+from lerbf.sync.band import CARRIER_RANGE
+from lerbf.sync.search import FALSE_ALARM_RATE
 
 
 class _PreambleDetectorBlock(Block):
     """Passes the stream on, `latency` samples late, with a tag on the start of each preamble.
 
-    `options` are those of `PreambleDetector`.
+    The other parameters are those of `PreambleDetector`.
     """
 
     dtype: Any
@@ -25,14 +27,24 @@ class _PreambleDetectorBlock(Block):
         self,
         training_sequence: ArrayLike,
         training_start_tag: str = "train",
-        sps: int = 1,
-        **options: Any,
+        sps: float = 1,
+        *,
+        carrier: float = 0,
+        max_carrier_offset: float = CARRIER_RANGE,
+        false_alarm_rate: float = FALSE_ALARM_RATE,
+        spreading_factor: int = 1,
+        patient: bool = False,
     ) -> None:
         if not (isinstance(training_start_tag, str) and training_start_tag):
             raise ValueError(f"training_start_tag must be a name, not {training_start_tag!r}")
         symbols = checks.finite_array("training_sequence", training_sequence)
         checks.stream("training_sequence", symbols, self.dtype)
-        self.detector = PreambleDetector(symbols, sps, **options)
+        self.detector = PreambleDetector(
+            symbols, sps, carrier=carrier, max_carrier_offset=max_carrier_offset,
+            false_alarm_rate=false_alarm_rate, spreading_factor=spreading_factor, patient=patient,
+        )  # fmt: skip
+        if carrier and self.dtype is np.float32:
+            raise ValueError("carrier is not 0, so the samples must be complex")
         super().__init__([self.dtype], [self.dtype])
         self.latency = self.detector.latency
         self._key = pmt.intern(training_start_tag)

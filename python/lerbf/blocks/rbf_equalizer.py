@@ -1,15 +1,61 @@
 """Blocks over `RbfEqualizer`."""
 
-import numpy as np
+from __future__ import annotations
 
-from lerbf.blocks.equalizer import EqualizerBlock
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
 from lerbf.blocks.receiver import NetworkBlock
 from lerbf.receivers import RbfEqualizer
+from lerbf.receivers.receiver import STATUS_INTERVAL
+from lerbf.sync.band import CARRIER_RANGE
 
 
-class rbf_equalizer_ff(EqualizerBlock, NetworkBlock):
-    equalizer_type, sample_type = RbfEqualizer, np.float32
+class _RbfEqualizerBlock(NetworkBlock):
+    def __init__(
+        self,
+        constellation: Any,
+        training_sequence: ArrayLike,
+        training_start_tag: str = "train",
+        sps: float = 1,
+        *,
+        num_taps: int | None = None,
+        num_feedback: int | None = None,
+        delay: int | None = None,
+        num_centers: int | None = None,
+        start: str = "fitted",
+        rule: str = "ler",
+        step: float | None = None,
+        decay: float | None = None,
+        rho: float | None = None,
+        carrier: float = 0,
+        max_carrier_offset: float = CARRIER_RANGE,
+        acquire: bool = False,
+        payload_length: int | None = None,
+        soft_output: bool = False,
+        frozen: bool = False,
+        status_interval: int = STATUS_INTERVAL,
+    ) -> None:
+        """The parameters are those of `RbfEqualizer`."""
+        receiver = RbfEqualizer(
+            constellation, training_sequence, sps, num_taps=num_taps, num_feedback=num_feedback,
+            delay=delay, num_centers=num_centers, start=start, rule=rule, step=step, decay=decay,
+            rho=rho, carrier=carrier, max_carrier_offset=max_carrier_offset, acquire=acquire,
+            payload_length=payload_length, soft_output=soft_output, frozen=frozen,
+            status_interval=status_interval, dtype=self.sample_type,
+        )  # fmt: skip
+        super().__init__(receiver, training_start_tag)
 
 
-class rbf_equalizer_cc(EqualizerBlock, NetworkBlock):
-    equalizer_type, sample_type = RbfEqualizer, np.complex64
+class rbf_equalizer_ff(_RbfEqualizerBlock):
+    """The least-error-rate RBF equalizer, on a real stream."""
+
+    sample_type = np.float32
+
+
+class rbf_equalizer_cc(_RbfEqualizerBlock):
+    """The least-error-rate RBF equalizer, on a complex stream."""
+
+    sample_type = np.complex64

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections import deque
 from typing import Any, ClassVar
@@ -13,7 +14,7 @@ from lerbf.blocks.adaptive import AdaptiveBlock
 from lerbf.blocks.base import Tag
 from lerbf.receivers.receiver import Receiver
 
-SLIP_KEY = "slip"
+DISCONTINUITY_KEY = "discontinuity"
 _PATIENCE = 100_000  # items without a training tag before the block says so
 _MAX_KEYS_SEEN = 16
 
@@ -30,19 +31,21 @@ class ReceiverBlock(AdaptiveBlock):
         if not isinstance(training_start_tag, str):
             raise ValueError(f"training_start_tag must be a string, not {training_start_tag!r}")
         if receiver.training.size and not training_start_tag:
-            raise ValueError("training_start_tag is empty, so the preamble would never be found")
+            raise ValueError("training_start_tag is empty, so no preamble could be marked")
         users = receiver.training.shape[:-1]
         self._llr_shape = (*users, receiver.constellation.bits_per_symbol * receiver.soft_output)
         outputs = [np.dtype((self.sample_type, users))]
         if receiver.soft_output:
             outputs.append(np.dtype((np.float32, self._llr_shape)))
-        super().__init__([self.sample_type], outputs, decimation=receiver.sps)
+        super().__init__([self.sample_type], outputs, decimation=math.ceil(receiver.sps))
         self.receiver = receiver
         self._key = pmt.intern(training_start_tag)
-        self._training_tags: deque[tuple[int, Tag]] = deque()
+        self._training_tags: deque[Tag] = deque()
         self._other_tags: deque[Tag] = deque()
-        self._items = 0
-        self._keys_seen: set[str] | None = set() if receiver.training.size else None
+        self._items = self._samples = self._taken = 0
+        self._keys_seen: set[str] | None = (
+            set() if receiver.training.size and not receiver.acquire else None
+        )
         self.open_message_ports()
 
     @property
@@ -65,14 +68,31 @@ class ReceiverBlock(AdaptiveBlock):
         with self.guard:
             self.receiver, self._keys_seen = loaded, None
             self._other_tags.clear()
+            self._training_tags.clear()
 
-    def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
-        samples, count = inputs[0], len(outputs[0])
+    def forecast(self, noutput_items: int, ninputs: int) -> list[int]:
+        """Items that found no room must come out even if no more samples do."""
+        return [0 if self.receiver.waiting else self.padding + 1]
+
+    def sizes(self, room: int, available: list[int]) -> tuple[int, int]:
+        """A sender's clock, or the end of a burst, may make more items than samples suggest."""
+        wanted = math.ceil((room - self.receiver.waiting) * self.receiver.sps)
+        taken = max(min(available[0], wanted), 0)
+        return taken, room if taken or self.receiver.waiting else 0
+
+    def consume_items(self, nitems: int) -> None:
+        if nitems >= 0:
+            self.gateway.consume_each(self._taken)
+
+    def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> int:
+        samples, self._taken = inputs[0], len(inputs[0])
         starts: list[Tag] = []
         others: list[Tag] = []
         for tag in self.read_tags(len(samples)):
             (starts if pmt.eq(tag.key, self._key) else others).append(tag)
-        llrs = outputs[1] if outputs[1:] else np.empty((count, *self._llr_shape), np.float32)
+        llrs = (
+            outputs[1] if outputs[1:] else np.empty((len(outputs[0]), *self._llr_shape), np.float32)
+        )
         got = self.receiver.process(
             samples,
             [tag.position for tag in starts],
@@ -80,29 +100,32 @@ class ReceiverBlock(AdaptiveBlock):
             out=(outputs[0], llrs),
         )
         self._other_tags += others
+        self._training_tags += [
+            tag._replace(position=self._samples + tag.position) for tag in starts
+        ]
         due = [self._other_tags.popleft()._replace(position=at) for at in got.marks]
-        due += self._moved_training_tags(starts, got.starts, count)
-        due += [Tag(at, pmt.intern(SLIP_KEY), pmt.from_long(slip)) for at, slip in got.slips]
+        due += [
+            self._training_tag(source)._replace(position=at)
+            for at, source in zip(got.starts, got.sources, strict=True)
+        ]
+        due += [Tag(at, pmt.intern(DISCONTINUITY_KEY), pmt.PMT_T) for at in got.discontinuities]
         for port in range(len(outputs)):
             for tag in due:
                 self.write_tag(tag, port)
         for status in got.statuses:
             self.publish("status", status)
-        self._items += count
+        self._items += len(got.symbols)
+        self._samples += len(samples)
         self._watch_for_training(bool(starts), others)
+        return len(got.symbols)
 
-    def _moved_training_tags(
-        self, arrived: list[Tag], positions: list[int], count: int
-    ) -> list[Tag]:
-        """The tags for these output positions, with the values that they came with."""
-        delay = self._items + self.receiver.latency
-        self._training_tags += [(delay + tag.position // self.receiver.sps, tag) for tag in arrived]
-        leaving: dict[int, Tag] = {}
-        while self._training_tags and self._training_tags[0][0] < self._items + count:
-            item, tag = self._training_tags.popleft()
-            leaving.setdefault(item - self._items, tag)
-        plain = Tag(0, self._key, pmt.PMT_T)
-        return [leaving.get(at, plain)._replace(position=at) for at in positions]
+    def _training_tag(self, source: int) -> Tag:
+        """The tag for a preamble at this sample of the receiver's stream."""
+        sample = source + self._samples + self._taken - self.receiver.samples_taken
+        tags, found = self._training_tags, Tag(0, self._key, pmt.PMT_T)
+        while tags and tags[0].position < sample:
+            tags.popleft()
+        return tags.popleft() if tags and tags[0].position == sample else found
 
     def _watch_for_training(self, has_come: bool, others: list[Tag]) -> None:
         if has_come or self._keys_seen is None:
@@ -114,7 +137,7 @@ class ReceiverBlock(AdaptiveBlock):
             seen = ", ".join(sorted(self._keys_seen)[:_MAX_KEYS_SEEN]) or "none"
             self.warn(
                 f"no tag with the key {str(self._key)!r} in {self._items} symbols, so the output "
-                f"is zeros. Keys seen: {seen}"
+                f"is zeros. Keys seen: {seen}. With acquire=True it finds its own preambles"
             )
             self._keys_seen = None
 

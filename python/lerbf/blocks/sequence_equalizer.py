@@ -1,14 +1,51 @@
 """Blocks over `SequenceEqualizer`."""
 
+from __future__ import annotations
+
+from typing import Any
+
 import numpy as np
+from numpy.typing import ArrayLike
 
-from lerbf.blocks.equalizer import EqualizerBlock
+from lerbf.blocks.receiver import ReceiverBlock
 from lerbf.receivers import SequenceEqualizer
+from lerbf.receivers.receiver import STATUS_INTERVAL
+from lerbf.sync.band import CARRIER_RANGE
 
 
-class sequence_equalizer_ff(EqualizerBlock):
-    equalizer_type, sample_type = SequenceEqualizer, np.float32
+class _SequenceEqualizerBlock(ReceiverBlock):
+    def __init__(
+        self,
+        constellation: Any,
+        training_sequence: ArrayLike,
+        training_start_tag: str = "train",
+        sps: float = 1,
+        *,
+        carrier: float = 0,
+        max_carrier_offset: float = CARRIER_RANGE,
+        acquire: bool = False,
+        payload_length: int | None = None,
+        soft_output: bool = False,
+        frozen: bool = False,
+        status_interval: int = STATUS_INTERVAL,
+    ) -> None:
+        """The parameters are those of `SequenceEqualizer`."""
+        receiver = SequenceEqualizer(
+            constellation, training_sequence, sps, carrier=carrier,
+            max_carrier_offset=max_carrier_offset, acquire=acquire, payload_length=payload_length,
+            soft_output=soft_output, frozen=frozen, status_interval=status_interval,
+            dtype=self.sample_type,
+        )  # fmt: skip
+        super().__init__(receiver, training_start_tag)
 
 
-class sequence_equalizer_cc(EqualizerBlock):
-    equalizer_type, sample_type = SequenceEqualizer, np.complex64
+class sequence_equalizer_ff(_SequenceEqualizerBlock):
+    """Sequence estimation (MLSE), on a real stream."""
+
+    sample_type = np.float32
+
+
+class sequence_equalizer_cc(_SequenceEqualizerBlock):
+    """Sequence estimation (MLSE), on a complex stream."""
+
+    sample_type = np.complex64

@@ -20,7 +20,7 @@ from lerbf.blocks import require_gnuradio
 from lerbf.cli.support import demo_picture, output
 from lerbf.cli.support.stock import TAG, stock_equalizer
 from lerbf.cli.support.throughput import items_per_second, running
-from lerbf.receivers.known_channel import BayesianReceiver, channel_matrix
+from lerbf.detect.known_channel import BayesianReceiver, channel_matrix
 
 _POINTS = [-1.0, 1.0]
 _SIR_DB = 12

@@ -20,9 +20,11 @@ from lerbf.cli.support import output
 from lerbf.cli.support.choices import equalizer_class, name_and_options, name_or_numbers
 from lerbf.cli.support.samples import add_recording_arguments, recording_from, writing_samples
 from lerbf.receivers import LinearEqualizer
-from lerbf.receivers.constellation import CONSTELLATIONS
-from lerbf.receivers.preamble_detector import FALSE_ALARM_RATE, PreambleDetector
+from lerbf.receivers.preamble_detector import PreambleDetector
 from lerbf.receivers.receiver import MAX_TRAINING, Receiver
+from lerbf.signal.constellation import CONSTELLATIONS
+from lerbf.sync.band import CARRIER_RANGE
+from lerbf.sync.search import FALSE_ALARM_RATE
 from lerbf.testbed.preamble_files import preamble_symbols, read_preamble
 from lerbf.testbed.recorded_bursts import FoundBurst, payloads, tag_chunks
 from lerbf.testbed.recordings import Recording
@@ -34,7 +36,7 @@ _PLOTTED = 4000
 _PRINTED = 20
 _REPORTED = (
     "start_sample", "first_symbol", "symbols", "snr_db", "carrier_offset", "estimated_error_rate",
-    "slips", "damaged", "state",
+    "discontinuities", "damaged", "state",
 )  # fmt: skip
 
 
@@ -47,8 +49,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--training", type=int, metavar="N", help="use only the file's first N symbols")
     add("--constellation", type=name_or_numbers,
         help=f"points, or {', '.join(CONSTELLATIONS)} (default: from the preamble)")  # fmt: skip
-    add("--sps", type=int, default=1, help="samples a symbol (default: 1)")
-    add("--payload", type=int, metavar="N", help="symbols a burst (default: up to the next)")
+    add("--sps", type=float, default=1, help="samples a symbol: 1, or 1.5 and up (default: 1)")
+    add("--max-carrier-offset", type=float, default=CARRIER_RANGE, metavar="CYCLES",
+        help="a symbol, within which the carrier is sought (default: %(default)s)")  # fmt: skip
+    add("--payload", type=int, metavar="N", help="symbols a burst (default: until its signal ends)")
     add("--receiver", default="sequence",
         help="sequence (default), rbf or linear, with options as in rbf:num_taps=8")  # fmt: skip
     add("--false-alarm-rate", type=float, default=FALSE_ALARM_RATE, metavar="RATE",
@@ -114,12 +118,18 @@ def _receiver_and_detector(
         raise ValueError(f"the constellation is complex, but {options.recording} is real")
     name, settings = name_and_options(options.receiver)
     settings |= {"payload_length": options.payload, "dtype": recording.read(0, 1).dtype}
+    settings |= {"max_carrier_offset": options.max_carrier_offset}
     try:
         receiver = equalizer_class(name)(points, preamble, options.sps, **settings)
     except TypeError as error:
         raise ValueError(f"the receiver {options.receiver}: {error}") from error
     detector = PreambleDetector(
-        preamble, options.sps, false_alarm_rate=options.false_alarm_rate, patient=True
+        preamble,
+        options.sps,
+        carrier=receiver.band.carrier,
+        max_carrier_offset=options.max_carrier_offset,
+        false_alarm_rate=options.false_alarm_rate,
+        patient=True,
     )
     return receiver, detector
 
@@ -135,13 +145,21 @@ def _row(burst: FoundBurst, first_symbol: int) -> tuple[Any, ...]:
     status = burst.status
     measured = (status.get(name, np.nan) for name in ("snr_db", "carrier_offset", "error_rate"))
     state = (
-        f"rejected: {status['reason']}"
-        if "reason" in status
+        f"rejected: {status.reason}"
+        if status.event == "rejected"
         else "lost"
         if burst.lost
         else "locked"
     )
-    return burst.sample, first_symbol, burst.symbols, *measured, burst.slips, burst.damaged, state
+    return (
+        burst.sample,
+        first_symbol,
+        burst.symbols,
+        *measured,
+        burst.discontinuities,
+        burst.damaged,
+        state,
+    )
 
 
 def _plot(
@@ -149,12 +167,24 @@ def _plot(
 ) -> Figure:
     """A receiver's output sits on the points, so a linear equalizer's shows the noise beside it."""
     points, sps, training = receiver.constellation.points, receiver.sps, len(receiver.training)
-    first = max(burst.sample - 32 * sps, 0)
-    start, length = burst.sample - first, (training + len(symbols) + 64) * sps
+    band = receiver.band
+    first = max(burst.sample - round(32 * sps), 0)
+    start, length = burst.sample - first, round((training + len(symbols) + 64) * sps)
     samples = recording.read(first, min(length, recording.length - first))
-    linear = LinearEqualizer(points, points[receiver.training], sps).receive(samples, start)
+    equalizer = LinearEqualizer(
+        points,
+        points[receiver.training],
+        sps,
+        carrier=band.carrier,
+        max_carrier_offset=band.max_carrier_offset,
+    )
+    # Not `receive`, which would raise for a burst that only the better receiver could fit.
+    parts = equalizer.process(samples, [start]), equalizer.flush()
+    linear = np.concatenate([part.symbols for part in parts])[
+        equalizer.latency + int(start / sps) :
+    ]
     panels = {
-        "As recorded": samples[start + training * sps :: sps],
+        "As recorded": samples[np.arange(start + training * sps, len(samples), sps).astype(int)],
         "Through a linear equalizer": linear[training:],
         "As written": symbols,
     }

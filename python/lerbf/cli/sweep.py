@@ -23,7 +23,7 @@ from lerbf import checks
 from lerbf.cli.support import output
 from lerbf.cli.support.choices import equalizer_class, name_and_options, name_or_numbers
 from lerbf.cli.support.stock import stock_receiver
-from lerbf.receivers.constellation import CONSTELLATIONS
+from lerbf.signal.constellation import CONSTELLATIONS
 from lerbf.testbed import sweep_receivers
 from lerbf.testbed.channel import SNR_KINDS
 from lerbf.testbed.counts import Tally

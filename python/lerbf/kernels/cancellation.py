@@ -28,7 +28,7 @@ def cancel_interference(cell: Cell) -> None:
     cell.variances[:] = distances.min(-1) * on_air
     for _ in range(_SOFT_SWEEPS):
         change = max(_soften(cell, user, on_air[user]) for user in order)
-        if change < (_SOFT_TOLERANCE * cell.tracker["spacing"]) ** 2:
+        if change < (_SOFT_TOLERANCE * cell.state["spacing"]) ** 2:
             break
 
 
@@ -41,7 +41,7 @@ def _on_air(cell: Cell) -> np.ndarray:
     chips, weaker = len(cell.chips), energies.sum() - energies.max(initial=0)
     # A few users can cancel by chance, and weak ones can hide in the noise.
     is_telling = len(energies) >= 6 and weaker >= 25 * chips**0.5 * cell.noise
-    if not (is_telling and cell.tracker["can_fall_silent"]):
+    if not (is_telling and cell.state["can_fall_silent"]):
         return np.ones(cell.means.shape, bool)
     loud = (np.abs(cell.chips) ** 2).sum(0) >= chips * cell.noise + 0.08 * weaker
     loud_soon = np.convolve(loud, [1, 1, 1])[2:] > 0
@@ -64,7 +64,7 @@ def _relax(cell: Cell, order: np.ndarray, on_air: np.ndarray) -> None:
             if np.iscomplexobj(moved):
                 boxed = boxed + 1j * moved.imag.clip(low[1], high[1])
             change = max(change, cell.assume(user, boxed * on_air[user]))
-        if change < (_BOX_TOLERANCE * cell.tracker["spacing"]) ** 2:
+        if change < (_BOX_TOLERANCE * cell.state["spacing"]) ** 2:
             break
 
 
@@ -77,6 +77,6 @@ def _soften(cell: Cell, user: int, on_air: np.ndarray) -> float:
     precision = cell.nats * energy / (cell.noise + cell.users["exposure"][user] * caution)
     cell.costs[user] = precision * np.abs(cell.estimate(user) - cell.points[:, None]) ** 2
     odds = (1 - absent) / (absent * (len(cell.points) - 1))
-    cell.costs[user, -1] += np.log(odds) if cell.tracker["can_fall_silent"] else 1e9
+    cell.costs[user, -1] += np.log(odds) if cell.state["can_fall_silent"] else 1e9
     cell.costs[user, :-1] += 1e4 * ~on_air
     return cell.believe(user)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from lerbf.kernels.front_end import RUN, join
+from lerbf.kernels.tuner import RUN, join
 
 LAGS = 4  # symbol periods in which a signature lies
 SLOTS = RUN + 16  # symbols decided together, of which the last are decided again in the next run
@@ -22,14 +22,14 @@ USER = np.dtype(
         ("doubt", "f4"),  # running mean of the probability that a decision is wrong
     ]
 )
-TRACKER = np.dtype(
+CELL = np.dtype(
     [
         ("memory", "i8"),  # symbols in a state of the joint search, or 0 for cancellation alone
         ("can_fall_silent", "i8"),
         ("scale", "f8"),  # of the output
         ("spacing", "f8"),  # of the points
-        ("noise", "f8"),  # running means of its variance in a chip,
-        ("held", "f8"),  # and of how often a run was unfit to learn from
+        ("noise", "f8"),  # a running mean of its variance in a chip
+        ("dc_runs", "f8"),
     ]
 )
 
@@ -47,15 +47,15 @@ class Cell:
         signatures: np.ndarray,
         users: np.ndarray,
         points: np.ndarray,
-        tracker: np.ndarray,
+        state: np.ndarray,
     ) -> None:
-        self.chips, self.users, self.tracker = chips, users, tracker
+        self.chips, self.users, self.state = chips, users, state
         places = np.arange(signatures.shape[-1])
         self.inside = (users["first"][:, None] <= places) & (places < users["last"][:, None])
         self.signatures = (join(signatures) * self.inside).reshape(len(users), LAGS, -1)
         self.energies = (np.abs(self.signatures) ** 2).sum((1, 2)) + 1e-12
         self.points = np.append(join(points), 0)
-        self.noise, self.nats = float(tracker["noise"]), len(points) / 2
+        self.noise, self.nats = float(state["noise"]), len(points) / 2
         self.costs = np.zeros((len(users), len(self.points), SLOTS))
 
     def restart(self, past: np.ndarray) -> None:

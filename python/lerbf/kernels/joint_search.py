@@ -17,7 +17,7 @@ FAR = 1e9
 
 def search_jointly(cell: Cell, past: np.ndarray) -> None:
     """Fill the cell's costs, means and variances, by a forward and a backward pass of max-log."""
-    users, points, memory = len(cell.users), cell.points[:-1], int(cell.tracker["memory"])
+    users, points, memory = len(cell.users), cell.points[:-1], int(cell.state["memory"])
     order = len(points)
     tables = [_couplings(cell, user, memory) for user in range(users)]
     matched = np.array([cell.correlate(user, cell.chips) for user in range(users)]).T.ravel()

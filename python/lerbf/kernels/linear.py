@@ -1,102 +1,119 @@
-"""The linear equalizer's loop, with its five rules.
+"""The linear detector, with its five rules. Its C++ twin is in lib/linear.cc.
 
-Each rule's steps are gathered over a run, and taken at its end.
+Each rule's steps are gathered over a run, on its decisions, and taken at its end.
 """
 
 from __future__ import annotations
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from lerbf.kernels import kernel
-from lerbf.kernels.front_end import RUN, advance, condition, join, split
-from lerbf.kernels.tracking import is_fit_to_learn, power, steer_by_errors
-from lerbf.kernels.trellis import MAX_LLR
+from lerbf.kernels.equalize import PAST, Burst, Run, run_equalizer
+from lerbf.kernels.estimate import Estimate, energy
+from lerbf.kernels.lock import RING
+from lerbf.kernels.tuner import RUN, Stream, join, split
 
 RULES = ("lms", "rls", "lber", "amber", "difference")
 
 LINEAR = np.dtype(
     [
         ("rule", "i8"),  # index into RULES
-        ("window", "i8"),  # filter taps in each plane
-        ("unused", "i8"),  # 1 if the first tap of the first plane is left out
+        ("unused", "i8"),  # 1 if the first weight of the first branch is left out
         ("step", "f8"),  # for RLS, one less the forgetting factor
         ("rho", "f8"),  # LBER's kernel width, AMBER's threshold, or the perturbation
-        ("gain", "f8"),  # of the filter for the wanted symbol
+        ("gain", "f8"),  # of the rule's own filter for the wanted symbol
         ("scale", "f8"),  # of the output
     ]
 )
 
+_GAIN_RUNS = 16  # that the gain is averaged over
+_SPIKE = 4  # times the usual square error, from which a run would only harm the weights
+LEAST_GAIN = 0.05
+# Symbols that repeat would teach the filter to pass their own lines alone.
+_PERIODS, _REPEATS = 16, 27  # random bits repeat so many of a run's once in 18,000
+
 
 @kernel
 def equalize_linear(
-    front: np.ndarray,
-    bank: np.ndarray,
-    samples: np.ndarray,
-    origin: int,
-    levels: np.ndarray,
+    stream: Stream,
+    estimate: Estimate,
+    burst: Burst,
     state: np.ndarray,
-    weights: np.ndarray,
     inverse: np.ndarray,
-    points: np.ndarray,
-    known: np.ndarray,
     symbols: np.ndarray,
     llrs: np.ndarray,
     learn: bool,
 ) -> None:
-    """Filter as many runs as `symbols` holds, learning from `known` or, if empty, from decisions.
+    """See `run_equalizer`. The weights have unit gain. inverse[part] is RLS's, and else empty."""
+    run_equalizer(stream, estimate, burst, _Linear(state, inverse), symbols, llrs, learn)
 
-    weights[part, plane] is padded with zeros. inverse[part] is RLS's, and else empty.
-    """
-    parts, planes, _ = weights.shape
-    rule, window = RULES[int(state["rule"])], int(state["window"])
-    conditioned = np.empty((parts, planes, RUN + window - 1), np.float32)
-    centers = join(points)
-    for first in range(0, len(symbols), RUN):
-        out = slice(first, first + RUN)
-        condition(front, bank, samples, origin, conditioned)
-        windows = np.hstack(list(sliding_window_view(join(conditioned), window, 1)))
+
+class _Linear:
+    is_soft = True
+
+    def __init__(self, state: np.ndarray, inverse: np.ndarray) -> None:
+        self.state, self.inverse, self.likelihoods = state, inverse, np.ones(RUN)
+
+    def begin(self, run: Run) -> None:
+        """Each symbol stands alone, so there is nothing to prepare."""
+
+    def extend(self, run: Run, first: int, last: int) -> None:
+        times = np.arange(first, last)
+        costs = run.costs(np.abs(run.heard[times, None] - run.points) ** 2)
+        weights = np.exp(-costs - np.array([run.prior(time) + 0 * costs[0] for time in times]))
+        sums = weights.cumsum(1)
+        self.likelihoods[times] = sums[:, -1]
+        run.burst.posteriors[:, (run.first + times) % RING] = weights.T / sums[:, -1]
+        run.labels[PAST + times] = (
+            sums[:, :-1] <= (run.uniform(times) * sums[:, -1])[:, None]
+        ).sum(1)
+
+    def settle(self, run: Run, first: int, last: int) -> None:
+        """Later samples change nothing."""
+
+    def shift_phases(self, shift: float, kept: float) -> None:
+        """There are no survivors."""
+
+    def curve(self, run: Run, first: int, last: int) -> float:
+        return 0
+
+    def output(self, run: Run, symbol: int, learn: bool) -> np.ndarray:
+        return join(run.burst.heard[:, symbol % RING :][:, :RUN]) * self.state["scale"]
+
+    def learn(self, run: Run) -> None:
+        state, drawn, window = self.state, run.symbols[PAST:], int(run.estimate.prefilter["last"])
+        rule, gain = RULES[int(state["rule"])], float(state["gain"])
+        if energy(run.filtered - drawn) > _SPIKE * RUN * run.costs.error:
+            return
+        earlier = (run.labels[PAST - period : -period] for period in range(1, _PERIODS + 1))
+        if any(np.sum(labels == run.labels[PAST:]) >= _REPEATS for labels in earlier):
+            return
+        decisions = run.burst.posteriors[:, run.first % RING :][:, :RUN].argmax(0)
+        wanted = run.points[decisions] + run.offsets[PAST:]
+        windows = run.windows * run.turns[:, None]
         windows[:, : int(state["unused"])] = 0
-        taps, gain = join(weights[..., :window]).flatten(), float(state["gain"])
-        run = windows @ taps / gain
-        symbols[out] = split(run * state["scale"], parts).T
-        distances = np.abs(run[:, None] - centers) ** 2
-        llrs[out] = _bit_llrs(distances * parts / (2 * levels["noise"]), llrs.shape[1])
-        labels = known[out] if len(known) else distances.argmin(1)
-        wanted = centers[labels]
-        errors = run - wanted
-        if is_fit_to_learn(levels, conditioned[:, 0, :RUN], run, errors, 1):
-            gradient = (errors @ windows.conj()).reshape(planes, window)
-            steer_by_errors(
-                front, levels, taps.reshape(planes, window) / gain, gradient, run, errors, learn
-            )
-            if learn:
-                state["gain"] = max(gain * (1 + np.vdot(wanted, errors).real / (16 * RUN)), 0.05)
-                if rule == "lms":
-                    taps += _lms_step(float(state["step"]), windows, wanted - gain * run)
-                elif rule == "rls":
-                    _rls(float(state["step"]), inverse, taps, windows, wanted)
-                else:
-                    distances[np.arange(RUN), labels] = np.inf
-                    taps += _margin_step(state, windows, run, wanted, centers[distances.argmin(1)])
-                    taps, state["gain"] = (
-                        taps / state["gain"],
-                        1,
-                    )  # these rules leave the scale free
-                weights[..., :window] = split(taps.reshape(planes, window), parts)
-        advance(front, RUN)
-
-
-def _bit_llrs(nats: np.ndarray, bits: int) -> np.ndarray:
-    is_one = np.arange(nats.shape[1])[:, None] >> np.arange(bits)[::-1] & 1 == 1
-    zero, one = (np.where(these, nats[..., None], np.inf).min(1) for these in (~is_one, is_one))
-    return (zero - one).clip(-MAX_LLR, MAX_LLR)
+        taps = gain * join(run.estimate.weights[..., :window]).ravel()
+        excess = np.vdot(drawn, run.filtered - drawn).real / RUN
+        state["gain"] = max(gain * (1 + excess / _GAIN_RUNS), LEAST_GAIN)
+        if rule == "lms":
+            taps += _lms_step(float(state["step"]), windows, wanted - gain * run.filtered)
+        elif rule == "rls":
+            _rls(float(state["step"]), self.inverse, taps, windows, wanted)
+        else:
+            distances = np.abs(run.filtered[:, None] - run.points)
+            distances[np.arange(RUN), decisions] = np.inf
+            own, rivals = run.points[decisions], run.points[distances.argmin(1)]
+            taps += _margin_step(state, windows, run.heard, own, rivals)
+        taps /= state["gain"]
+        run.estimate.weights[..., :window] = split(taps.reshape(-1, window), run.parts)
+        if rule not in ("lms", "rls"):  # these rules leave the scale free
+            state["gain"] = 1
 
 
 def _lms_step(step: float, windows: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """Damped by the curvature along it, so that no `step` diverges."""
     gradient = errors @ windows.conj()
-    curvature = power(gradient) / (power(errors) + 1e-20)
+    curvature = energy(gradient) / (energy(errors) + 1e-20)
     return step / (1 + step * curvature) * gradient
 
 

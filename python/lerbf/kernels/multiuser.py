@@ -1,4 +1,4 @@
-"""The loop of the all-users CDMA detector: condition a run, decide it, and learn from it."""
+"""The loop of the all-users CDMA detector: tune a run, decide it, and learn from it."""
 
 from __future__ import annotations
 
@@ -7,10 +7,15 @@ import numpy as np
 from lerbf.kernels import kernel
 from lerbf.kernels.cancellation import cancel_interference
 from lerbf.kernels.cell import LAGS, LEAST_ABSENT, MOST_ABSENT, SLOTS, Cell
-from lerbf.kernels.front_end import RUN, advance, condition, join, split, steer
 from lerbf.kernels.joint_search import search_jointly
+from lerbf.kernels.lock import is_credible, judge
+from lerbf.kernels.soft import bit_ratios
+from lerbf.kernels.tracker import UNMEASURED, correct_dc, observe, steer
+from lerbf.kernels.tuner import RUN, Stream, has_rows, join, split, tune
 
-MAX_LLR = 100.0
+# Nats a symbol period that the users must explain, and that it costs if none is sending.
+_PRESENCE, _ABSENCE = 0.1, 0.7
+_PHASE_WARINESS = 4  # by which errors cut what a user tells of the phase
 _MIN_STEP, _MAX_STEP = 1 / 256, 0.4
 _GAIN_STEP, _MOST_GAIN_ERROR = 0.6, 0.25
 _GAIN_WARINESS, _SHAPE_WARINESS = 10, 60  # the more errors a user makes, the slower it learns
@@ -18,10 +23,10 @@ _GAIN_WARINESS, _SHAPE_WARINESS = 10, 60  # the more errors a user makes, the sl
 
 @kernel
 def detect_users(
-    front: np.ndarray,
-    samples: np.ndarray,
-    origin: int,
+    stream: Stream,
     tracker: np.ndarray,
+    lock: np.ndarray,
+    state: np.ndarray,
     users: np.ndarray,
     signatures: np.ndarray,
     past: np.ndarray,
@@ -30,7 +35,7 @@ def detect_users(
     llrs: np.ndarray,
     learn: bool,
 ) -> None:
-    """Decide as many runs as symbols[time, column, part] holds.
+    """Decide as many runs as symbols[time, column, part] holds, up to an alert or the samples' end.
 
     signatures[0, part, user]  what a symbol adds to LAGS periods of chips
     signatures[1, part, user]  the trend of its updates
@@ -38,24 +43,27 @@ def detect_users(
     points[part]               the constellation, with a mean energy of one
     """
     parts, columns = len(points), users["column"]
-    conditioned = np.empty((parts, int(front["sps"]), SLOTS + LAGS - 1), np.float32)
+    tuned = np.empty((parts, int(stream.tuner["sps"]), 2 * RUN), np.float32)
     for first in range(0, len(symbols), RUN):
-        condition(front, np.empty((0, 0), np.float32), samples, origin, conditioned)
-        cell = Cell(join(conditioned.astype(float)), signatures[0], users, points, tracker)
+        if lock["alert"] or not has_rows(stream, SLOTS + LAGS - 1):
+            return
+        tune(stream, 0, tuned)
+        chips = join(tuned[..., : SLOTS + LAGS - 1].astype(float))
+        cell = Cell(chips, signatures[0], users, points, state)
         cell.restart(join(past))
-        is_joint = tracker["memory"] and users["absent"].max() < 0.05
+        is_joint = state["memory"] and users["absent"].max() < 0.05
         if is_joint:
             search_jointly(cell, join(past))
         if not is_joint or _may_have_fallen_silent(cell):
             cell.restart(join(past))
             cancel_interference(cell)
         means = split(cell.means[:, :RUN], parts)
-        symbols[first : first + RUN, columns] = means.T * tracker["scale"]
+        symbols[first : first + RUN, columns] = means.T * state["scale"]
         if llrs.size:
             llrs[first : first + RUN, columns] = _bit_llrs(cell, llrs.shape[2])
         past[:] = means[..., 1 - LAGS :]
-        _track(cell, front, signatures, learn)
-        advance(front, RUN)
+        _track(cell, stream.tuner, tracker, lock, signatures, learn)
+        steer(tracker, stream.tuner)
 
 
 def _residual_power(cell: Cell) -> float:
@@ -78,17 +86,22 @@ def _may_have_fallen_silent(cell: Cell) -> bool:
 
 
 def _bit_llrs(cell: Cell, bits: int) -> np.ndarray:
-    """Max-log ratios. A user who was silent gives no reason to prefer any point."""
-    order = len(cell.points) - 1
-    costs = np.minimum(cell.costs[:, :-1, :RUN], cell.costs[:, -1:, :RUN] + np.log(order))
-    labels = np.arange(order) >> np.arange(bits)[::-1, None] & 1
-    ratios = [costs[:, label == 0].min(1) - costs[:, label == 1].min(1) for label in labels]
-    return np.transpose(ratios).clip(-MAX_LLR, MAX_LLR)
+    """A user who was silent gives no reason to prefer any point."""
+    shares = np.array([cell.posteriors(user)[:, :RUN] for user in range(len(cell.users))]).T
+    shares = shares.swapaxes(1, 2)
+    return bit_ratios(shares[..., :-1] + shares[..., -1:] / (len(cell.points) - 1), bits)
 
 
-def _track(cell: Cell, front: np.ndarray, signatures: np.ndarray, learn: bool) -> None:
+def _track(
+    cell: Cell,
+    tuner: np.ndarray,
+    tracker: np.ndarray,
+    lock: np.ndarray,
+    signatures: np.ndarray,
+    learn: bool,
+) -> None:
     """Update who is sending, the noise, the carrier and the signatures."""
-    users, tracker = cell.users, cell.tracker
+    users, state = cell.users, cell.state
     posteriors = np.array([cell.posteriors(user)[:, :RUN] for user in range(len(users))])
     users["absent"] = posteriors[:, -1].mean(1).clip(LEAST_ABSENT, MOST_ABSENT)
     users["doubt"] += (1 - posteriors.max(1).mean(1) - users["doubt"]) / 64
@@ -102,13 +115,29 @@ def _track(cell: Cell, front: np.ndarray, signatures: np.ndarray, learn: bool) -
     # signatures and raise the noise from run to run.
     variances /= 1 + 2 * len(users) * users["exposure"]
     noise = _residual_power(cell) + cell.energies @ variances / cell.residual[:, :RUN].size
-    is_fit = sending.any() and noise < 6 * cell.noise + 0.02 * tracker["spacing"] ** 2
+    # What the decisions explain, less the nats that it takes to name them.
+    gained = np.log(
+        (np.mean(np.abs(cell.chips[:, :RUN]) ** 2) + 1e-12) / (_residual_power(cell) + 1e-12)
+    )
+    named = (1 - users["absent"]) @ sending * np.log(len(cell.points) - 1)
+    evidence = np.full(
+        RUN,
+        cell.nats * len(cell.chips) * gained - named - (_PRESENCE if sending.any() else _ABSENCE),
+    )
+    is_fit = is_credible(lock, judge(lock, tracker, int(tuner["symbol"]), evidence))
+    is_fit = (
+        is_fit
+        and bool(sending.any())
+        and float(noise) < 6 * cell.noise + 0.02 * float(state["spacing"]) ** 2
+    )
     is_fit = is_fit and not _explains_little(cell, cell.energies @ sending)
-    tracker["held"] += ((not is_fit) - tracker["held"]) / 32
-    if sending.any():
+    if sending.any() and not lock["on_trial"]:
         seen = min(max(cell.noise, least), noise, 4 * cell.noise)
-        tracker["noise"] += (max(seen, 1e-6) - cell.noise) / 16
+        state["noise"] += (max(seen, 1e-6) - cell.noise) / 16
+    is_complex = np.iscomplexobj(cell.chips)
     if not is_fit:
+        if is_complex:
+            observe(tracker, "phase", 0, UNMEASURED)
         return
 
     # The step of expectation-maximization, split into a change of gain and one of shape.
@@ -119,9 +148,12 @@ def _track(cell: Cell, front: np.ndarray, signatures: np.ndarray, learn: bool) -
     gains = (shapes.conj() * steps).sum(1) / cell.energies
     steps -= gains[:, None] * shapes
     phase = float(cell.energies @ gains.imag / (cell.energies @ sending))
-    steer(front, phase, 0, learn * cell.residual[:, :RUN].mean())
-    if not learn:
+    if is_complex:
+        telling = cell.energies / (1 + _PHASE_WARINESS * users["doubt"]) @ sending
+        observe(tracker, "phase", phase, cell.noise / (2 * RUN * telling))
+    if not learn or lock["on_trial"]:
         return
+    correct_dc(tuner, state["dc_runs"], cell.residual[:, :RUN].mean())
 
     gains = gains - 1j * phase if np.iscomplexobj(gains) else gains
     gains *= sending * _GAIN_STEP / np.maximum(np.abs(gains) / _MOST_GAIN_ERROR, 1)

@@ -1,7 +1,4 @@
-"""The search for a preamble: a screen on the signs of the samples, then an exact fit.
-
-Samples come as rows of one (real) or two (real, imaginary) parts, and so does the preamble.
-"""
+"""The search for a preamble: a screen that no carrier can hide it from, then an exact fit."""
 
 from __future__ import annotations
 
@@ -9,74 +6,68 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from lerbf.kernels import kernel
+from lerbf.kernels.tuner import join
 
-MEAN_SYMBOLS = 32  # DC is taken out of each run of this many symbols, counted from sample 0
-FEW_SIGNS = 256
+LEVELS = 63  # of a product's parts, so that the sums of a short template fit 16 bits
+FEW_PLACES = 128
+QUADRANTS = np.array([1, 1j, -1, -1j])
 _RIDGE = 1e-9
+_SILENT = 1e-37
 
 
 @kernel
-def screen_signs(
-    samples: np.ndarray, sps: int, first: int, signs: np.ndarray, level: int, passed: np.ndarray
-) -> int:
-    """`screen_many_signs`, for up to `FEW_SIGNS` symbols."""
-    return screen_many_signs(samples, sps, first, signs, level, passed)
+def screen(
+    rows: np.ndarray, first: int, lags: np.ndarray, places: np.ndarray, scores: np.ndarray
+) -> None:
+    """`screen_by_fft`, for up to `FEW_PLACES` places in a quadrant."""
+    screen_by_fft(rows, first, lags, places, scores)
 
 
-def screen_many_signs(
-    samples: np.ndarray, sps: int, first: int, signs: np.ndarray, level: int, passed: np.ndarray
-) -> int:
-    """Try len(passed) starts from `first` on. List those whose signs correlate with `signs`.
+def screen_by_fft(
+    rows: np.ndarray, first: int, lags: np.ndarray, places: np.ndarray, scores: np.ndarray
+) -> None:
+    """Fill scores[branch, start] for the starts from `first` on in rows[part, branch].
 
-    `signs` (parts, symbols) holds 1 and -1. A start passes if the squared magnitude of the
-    correlation reaches `level`. Returns how many did.
+    With u the rows' phases, a carrier turns all of u[k + lag] conj(u[k]) alike. A score adds the
+    square magnitudes of those products' correlations, one for each lag; a lag of 0 stands for u
+    itself. places[lag, q] lists the k at which the template is QUADRANTS[q], padded with -1.
+    Opposite quadrants have equally many.
     """
     from scipy.signal import oaconvolve
 
-    run = MEAN_SYMBOLS * sps
-    runs = samples[: len(samples) // run * run].reshape(-1, run, samples.shape[1])
-    with np.errstate(invalid="ignore"):
-        above = runs > runs.mean(1, keepdims=True, dtype=float).astype(np.float32)
-    units = np.array([1, 1j])
-    received = (2.0 * above.reshape(-1, samples.shape[1]) - 1) @ units[: samples.shape[1]]
-    wanted = units[: len(signs)] @ signs
-    received = received[first : first + len(passed) + (len(wanted) - 1) * sps]
-    sums = np.empty(len(passed), complex)
-    for phase in range(min(sps, len(passed))):
-        sums[phase::sps] = oaconvolve(received[phase::sps], wanted[::-1].conj(), "valid").round()
-    found = first + np.flatnonzero(sums.real**2 + sums.imag**2 >= level)
-    passed[: len(found)] = found
-    return len(found)
+    count = scores.shape[1]
+    values = join(rows[..., first : first + count + places.max() + lags.max()].astype(float))
+    phases = values / np.sqrt(np.abs(values) ** 2 + _SILENT)
+    scores[:] = 0
+    for lag, quadrants in zip(lags, places, strict=True):
+        template = np.zeros(quadrants.max() + 2, complex)
+        template[quadrants] = QUADRANTS[:, None]
+        products = phases[:, lag:] * phases[:, :-lag].conj() if lag else phases
+        products = np.round(LEVELS * products[:, : count + len(template) - 2])
+        sums = oaconvolve(products, template[None, -2::-1].conj(), "valid", 1).round()
+        scores += (sums.real**2 + sums.imag**2).astype(np.float32)
 
 
 @kernel
 def explain_preamble(
-    samples: np.ndarray,
-    sps: int,
-    starts: np.ndarray,
-    preamble: np.ndarray,
-    reach: int,
-    shares: np.ndarray,
+    samples: np.ndarray, preamble: np.ndarray, reach: int, shares: np.ndarray
 ) -> None:
-    """For each start, the share of the preamble that least squares can make of the samples.
+    """The share of the preamble that least squares can make of samples[symbol, part].
 
-    `preamble` (segments, parts, symbols) has rows of mean 0 and energy 1, and each is fitted alone.
-    shares[:, 0] uses one sample a symbol; shares[:, 1] also `reach` symbols on either side of it.
+    They start `reach` symbols before it. `preamble` (segments, parts, symbols) has rows of mean 0
+    and energy 1, and each is fitted alone. shares[0] uses one sample for each symbol, and
+    shares[1] also those within `reach` of it.
     """
     segments, targets, length = preamble.shape
     parts = samples.shape[1]
     lags = [reach, *range(reach), *range(reach + 1, 2 * reach + 1)]
-    for start, share in zip(starts, shares, strict=True):
-        spaced = samples[start - reach * sps :: sps][: segments * length + 2 * reach].astype(float)
-        share[:] = 0
-        for index, wanted in enumerate(preamble):
-            window = spaced[index * length : (index + 1) * length + 2 * reach]
-            if not np.isfinite(window).all():
-                continue
-            columns = sliding_window_view(window, length, axis=0)[lags].reshape(-1, length)
-            columns = columns - columns.mean(1, keepdims=True)
-            ridge = _RIDGE * ((window - window.mean(0)) ** 2).sum()
-            if ridge > 0:
-                factor = np.linalg.cholesky(columns @ columns.T + ridge * np.eye(len(columns)))
-                gains = np.linalg.solve(factor, columns @ wanted.T) ** 2
-                share += np.array([gains[:parts].sum(), gains.sum()]) / (segments * targets)
+    shares[:] = 0
+    for index, wanted in enumerate(preamble):
+        window = samples[index * length : (index + 1) * length + 2 * reach].astype(float)
+        columns = sliding_window_view(window, length, axis=0)[lags].reshape(-1, length)
+        columns = columns - columns.mean(1, keepdims=True)
+        ridge = _RIDGE * ((window - window.mean(0)) ** 2).sum()
+        if ridge > 0:
+            factor = np.linalg.cholesky(columns @ columns.T + ridge * np.eye(len(columns)))
+            gains = np.linalg.solve(factor, columns @ wanted.T) ** 2
+            shares += np.array([gains[:parts].sum(), gains.sum()]) / (segments * targets)

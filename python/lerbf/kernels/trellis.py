@@ -1,171 +1,263 @@
-"""Two searches over one set of centers: the RBF network with feedback, and sequence estimation.
+"""The trellis detector: MLSE by the Viterbi algorithm, or the recurrent RBF network (BCJR).
 
 A word packs symbols as digits of `bits` bits, newest lowest. A state is a word of `memory` digits
-and a branch has one more. Each branch has a center. Older symbols are cancelled linearly: the tail
-from each survivor's own word, and the echo, which is older than any word, from the best path.
-The C++ twins of these functions are in lib/: trellis-inl.h, survivors-inl.h, tied_network-inl.h.
+and a branch has one more. Each branch is a Gaussian node of the network, whose weight is fed back
+from the nodes before it. Older symbols are cancelled as in a DFE: the tail from each survivor's
+own word, and the echo, which is older than any word, from the best path. The C++ twins are in
+lib/trellis-inl.h, viterbi-inl.h and recurrent-inl.h.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from lerbf.kernels.front_end import RUN, join
+from lerbf.kernels import kernel
+from lerbf.kernels.equalize import HISTORY, PAST, Burst, Run, run_equalizer
+from lerbf.kernels.estimate import Estimate
+from lerbf.kernels.lock import RING
+from lerbf.kernels.network import LAST_DECAY
+from lerbf.kernels.tuner import RUN, Stream, join, split
 
-RING = 2 * RUN  # a run's symbols leave when the next has been searched
 WORD_BITS = 32
-MIN_STATES, MAX_BRANCHES = 16, 4096
-MAX_FEEDBACK = 32
-MAX_LLR = 100.0
-HOPELESS = 20  # nats behind the best state, at which large trellises drop a symbol
-BIAS, PRECISION = -2, -1  # the table's rows after the parts of each center's offset
+MIN_STATES, MAX_BRANCHES = 16, 4096  # the least fill the widest vector
+FAR = 1e9
+
+TRELLIS = np.dtype(
+    [
+        ("bits", "i8"),
+        ("memory", "i8"),
+        ("is_soft", "i8"),  # whether paths are summed, or only the best is kept
+        ("puts_means", "i8"),  # whether posterior means come out, or points
+        ("has_table", "i8"),  # whether any center has an offset
+        ("beam", "f8"),  # nats behind the best state, at which large trellises drop a symbol
+        ("step", "f8"),  # of the LER rule
+        ("decay", "f8"),  # the power of the symbols' count that the step is divided by
+        ("rho", "f8"),  # in nats
+        ("leak", "f8"),  # how firmly a node is held to its fit, against the rule's pulls
+    ]
+)
+
+_PRUNED_BITS = 3  # fewer points than this makes leave nothing worth dropping
+_MOST_WIDENING, _PRECISION_RANGE = 8, (0.25, 4)
+_TINY = 1e-36
 
 
-@dataclass
-class Trellis:
-    """One run's view of the model. A branch costs bias + precision |sample - center|^2."""
+class Nodes(NamedTuple):
+    """Views of the table's rows. A node costs `biases` + `precisions` |error|^2 / J."""
 
-    bits: int
-    memory: int
-    points: np.ndarray
-    target: np.ndarray  # what the last symbols add to a sample, newest first
-    table: np.ndarray
-    noise: float
-    past: np.ndarray  # the symbols decided before this run, oldest first
+    offsets: np.ndarray  # (parts, branches): of the centers, from where the target puts them
+    biases: np.ndarray
+    precisions: np.ndarray
+    anchors: np.ndarray  # the offsets that were fitted
 
-    def __post_init__(self) -> None:
-        self.order, self.states = 1 << self.bits, 1 << self.bits * self.memory
+    @classmethod
+    def of(cls, table: np.ndarray) -> Nodes:
+        parts = len(table) // 2 - 1
+        return cls(table[:parts], table[parts], table[parts + 1], table[parts + 2 :])
+
+
+class Survivors(NamedTuple):
+    trellis: np.ndarray
+    table: np.ndarray  # (2 parts + 2, branches): see `Nodes`
+    scores: np.ndarray  # (2, states): square errors, or if soft probabilities; and their phases
+    words: np.ndarray  # (RING, states)
+    flows: np.ndarray  # (RING or 0, branches + 2 states): of each branch, each state, and back
+    alive: np.ndarray  # (RING,): for the C++ twin, a bit for each oldest digit that was kept
+
+
+@kernel
+def equalize_trellis(
+    stream: Stream,
+    estimate: Estimate,
+    burst: Burst,
+    survivors: Survivors,
+    symbols: np.ndarray,
+    llrs: np.ndarray,
+    learn: bool,
+) -> None:
+    """See `run_equalizer`."""
+    run_equalizer(stream, estimate, burst, _Trellis(survivors), symbols, llrs, learn)
+
+
+class _Trellis:
+    def __init__(self, survivors: Survivors) -> None:
+        self.record, table, (self.scores, self.phases), self.words, self.flows, _ = survivors
+        self.bits, self.memory = int(self.record["bits"]), int(self.record["memory"])
+        self.nodes, self.is_soft = Nodes.of(table), bool(self.record["is_soft"])
+        self.order, self.states = 1 << self.bits, len(self.scores)
         self.branches = np.arange(self.order * self.states)
         self.reach = WORD_BITS // self.bits  # digits in a word
-        self.nats = (len(self.table) - 2) / (2 * self.noise)  # in one unit of cost
-        linear = self.respond(self.branches, self.target[: self.memory + 1])
-        self.centers = linear + join(self.table[:BIAS])
+        self.likelihoods = np.ones(RUN)
 
-    def digits(self, words: np.ndarray | int, count: int) -> np.ndarray:
+    def begin(self, run: Run) -> None:
+        self.centers = self._respond(run, self.branches, 0, self.memory + 1) + join(
+            self.nodes.offsets
+        )
+        self.settled = list(run.points[run.labels[: PAST - self.reach]])
+        self.energies = np.abs(run.points) ** 2
+        self.unused = FAR * (np.arange(self.order) >= run.burst.progress["order"])
+
+    def extend(self, run: Run, first: int, last: int) -> None:
+        before, states = self.branches >> self.bits, np.arange(self.states)
+        echo = run.target[self.reach + 1 :]
+        for time in range(first, last):
+            slot = (run.first + time) % RING
+            words, merits = self.words[slot - 1].astype(np.int64), self._merits()
+            left = run.heard[time] - np.dot(self.settled[::-1][: len(echo)], echo)
+            if follows := self.is_soft and run.phase_gain:
+                left = left * (1 - self.phases**2 / 2 - 1j * self.phases)
+            left -= self._respond(
+                run, words >> self.bits * self.memory, self.memory + 1, self.reach + 1
+            )
+            self.settled.append(
+                run.points[words[merits.argmax()] >> self.bits * (self.reach - 1) & self.order - 1]
+            )
+            errors = left[before] - self.centers
+            squares = np.abs(errors) ** 2
+            prior = (run.prior(time) + self.unused - run.bonus * self.energies)[states % self.order]
+            is_kept = self._is_plausible(run)[self.branches // self.states]
+            if self.is_soft:
+                costs = run.costs(squares, self.nodes.precisions) + self.nodes.biases
+                flows = (self.scores[before] * np.exp(-costs) * is_kept).reshape(self.order, -1)
+                self.flows[slot, : -self.states] = np.append(flows, flows.sum(0))
+                reached, oldest = flows.sum(0) * np.exp(-prior), flows.argmax(0)
+                self.likelihoods[time] = reached.sum() + _TINY
+                self.scores[:] = reached / self.likelihoods[time]
+            else:
+                totals = np.where(is_kept, self.scores[before] + squares, np.inf).reshape(
+                    self.order, -1
+                )
+                self.scores[:], oldest = totals.min(0) + prior / run.costs.narrow, totals.argmin(0)
+                self.scores -= self.scores.min()
+            chosen = oldest * self.states + states
+            if follows:
+                turns = run.phase_gain * (errors[chosen] * run.heard[time].conj()).imag
+                self.phases[:] = self.phases[before[chosen]] + turns.clip(
+                    -run.widest_turn, run.widest_turn
+                )
+            self.words[slot] = (
+                words[before[chosen]] << self.bits | states % self.order
+            ) % 2**WORD_BITS
+
+    def settle(self, run: Run, first: int, last: int) -> None:
+        state, through = int(self.scores.argmin()), self.scores
+        if self.is_soft:
+            state = _draw(through, float(run.uniform(last)))
+        for time in reversed(range(first, last)):
+            slot, run.labels[PAST + time] = (run.first + time) % RING, state % self.order
+            if not self.is_soft:
+                state = (int(self.words[slot, state]) >> self.bits) % self.states
+                continue
+            flows, reached, back = np.split(self.flows[slot], [-2 * self.states, -self.states])
+            flows = flows.reshape(self.order, -1)
+            run.burst.posteriors[:, slot] = through.reshape(-1, self.order).sum(0)
+            back[:] = through / (reached + _TINY)
+            through = (flows * back).reshape(-1, self.order).sum(1)
+            state = (
+                _draw(flows[:, state], float(run.uniform(time))) * self.states + state
+            ) >> self.bits
+
+    def curve(self, run: Run, first: int, last: int) -> np.ndarray:
+        ages = np.arange(self.memory + 1)
+        recent = run.labels[PAST + np.arange(first, last)[:, None] - ages]
+        return join(self.nodes.offsets[:, recent @ self.order**ages])
+
+    def shift_phases(self, shift: float, kept: float) -> None:
+        self.phases[:] = kept * (self.phases - shift)
+
+    def learn(self, run: Run) -> None:
+        """LER waits for the output, when a symbol's margin is known."""
+
+    def output(self, run: Run, symbol: int, learn: bool) -> np.ndarray:
+        times, points = symbol + np.arange(RUN), join(run.burst.points[1])
+        if not self.record["puts_means"]:
+            return points[run.burst.labels[times % HISTORY]]
+        posteriors = run.burst.posteriors[:, times % RING]
+        is_followed = symbol < run.first and run.first + RUN <= run.burst.progress["end"]
+        if learn and is_followed and self.record["step"] and not run.burst.lock["on_trial"]:
+            self._least_error_rate(run, times, posteriors)
+        return points @ posteriors
+
+    def _least_error_rate(self, run: Run, times: np.ndarray, posteriors: np.ndarray) -> None:
+        """Widen each narrow margin, between the best branch of the decision and of its rival."""
+        rho, seen = float(self.record["rho"]), min(run.first, LAST_DECAY)
+        step = float(self.record["step"] * seen ** -self.record["decay"])
+        clear = times[0]
+        for time, shares in zip(times, posteriors.T, strict=True):
+            best, rival = np.argsort(-shares, kind="stable")[:2]
+            margin = math.log(shares[best] / (shares[rival] + _TINY) + _TINY)
+            if margin >= 3 * rho:
+                continue
+            # Only an event's first symbol has rival paths with the same past.
+            is_first, clear = time >= clear, time + len(run.target)
+            if not is_first:
+                continue
+            pull = step * math.exp(-0.5 * (margin / rho) ** 2) / (math.tau**0.5 * rho)
+            row = self.flows[(time + self.memory) % RING]
+            through = row[: -2 * self.states].reshape(self.order, -1) * row[-self.states :]
+            paths = [
+                self._path(run, time, digit * self.states + through[digit].argmax())
+                for digit in (best, rival)
+            ]
+            # Where the two hardly differ, a pull could only make up a dependence on the symbol.
+            halves = (paths[0][1] - paths[1][1]) / 2
+            gaps = np.abs(halves) ** 2
+            # Both centers move alike, as for a sample midway. Drawing them apart would widen
+            # the margins of wrong decisions too.
+            for age, share in enumerate(gaps / max(gaps.max(), _TINY)):
+                for (nodes, _), sign in zip(paths, (1, -1), strict=True):
+                    self._attract(run, nodes[age], sign * halves[age], sign * share * pull)
+
+    def _path(self, run: Run, symbol: int, branch: int) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes that it passes while `symbol` is in their branch, and its errors there."""
+        ages, older = (
+            np.arange(self.memory + 1),
+            run.burst.labels[(symbol - 1 - np.arange(PAST)) % HISTORY],
+        )
+        labels = np.append(self._digits(branch, self.memory + 1), older)
+        nodes = labels[ages[:, None] + ages] @ self.order**ages
+        centers = run.points[labels[ages[:, None] + np.arange(len(run.target))]] @ run.target
+        heard = join(run.burst.heard[:, (symbol + self.memory - ages) % RING])
+        return nodes, heard - centers - join(self.nodes.offsets[:, nodes])
+
+    def _attract(self, run: Run, node: int, error: complex, pull: float) -> None:
+        """Raise a node's answer to a sample, or lower it."""
+        offsets, biases, precisions, anchors = self.nodes
+        leak = min(self.record["leak"] * abs(pull), 1)
+        offsets[:, node] += (
+            pull * split(np.asarray(error), run.parts) + leak * (anchors - offsets)[:, node]
+        )
+        widening = 0.25 * pull * min(run.costs.narrow * abs(error) ** 2, _MOST_WIDENING)
+        precision = precisions[node] * (1 - widening) + leak * (1 - precisions[node])
+        precisions[node] = np.clip(precision, *_PRECISION_RANGE)
+        # Symbols are equally likely, so a weight only keeps the area: a free one would run away.
+        biases[node] = -run.costs.halves * math.log(precisions[node])
+
+    def _merits(self) -> np.ndarray:
+        return self.scores if self.is_soft else -self.scores
+
+    def _is_plausible(self, run: Run) -> np.ndarray:
+        """For each oldest digit, whether some state that has it is within the beam."""
+        if self.bits < _PRUNED_BITS:
+            return np.ones(self.order, bool)
+        best, beam = self._merits().reshape(self.order, -1).max(1), float(self.record["beam"])
+        return best >= (
+            best.max() * math.exp(-beam) if self.is_soft else best.max() - beam / run.costs.narrow
+        )
+
+    def _digits(self, words: np.ndarray | int, count: int) -> np.ndarray:
         return (
             np.asarray(words, np.int64)[..., None] >> self.bits * np.arange(count) & self.order - 1
         )
 
-    def respond(self, words: np.ndarray | int, taps: np.ndarray) -> np.ndarray:
-        return self.points[self.digits(words, len(taps))] @ taps
-
-    def tail(self, older: np.ndarray | int) -> np.ndarray:
-        """What the symbols before a branch add."""
-        return self.respond(older, self.target[self.memory + 1 : self.reach + 1])
-
-    def inherited(self, costs: np.ndarray) -> np.ndarray:
-        """The cost of the state that each branch leaves."""
-        if len(self.branches) > 64:
-            by_oldest = costs.reshape(self.order, -1)
-            is_plausible = by_oldest.min(1, keepdims=True) <= costs.min() + HOPELESS / self.nats
-            costs = np.where(is_plausible, by_oldest, 1e30).ravel()
-        return costs[self.branches >> self.bits]
-
-    def echo(self, settled: list[int]) -> complex:
-        """What symbols before the word add. `settled` lists them, oldest first."""
-        taps = self.target[self.reach + 1 :]
-        return self.points[settled[::-1][: len(taps)]] @ taps if len(taps) else 0
+    def _respond(self, run: Run, words: np.ndarray, first: int, last: int) -> np.ndarray:
+        taps = run.target[first:last]
+        return run.points[self._digits(words, len(taps))] @ taps
 
 
-def search_survivors(
-    trellis: Trellis,
-    run: np.ndarray,
-    costs: np.ndarray,
-    words: np.ndarray,
-    metrics: np.ndarray,
-    at: int,
-) -> None:
-    """The Viterbi algorithm, with the tail cancelled by each survivor's own symbols."""
-    before, states = trellis.branches >> trellis.bits, np.arange(trellis.states)
-    settled = list(trellis.past[: -trellis.reach])
-    for time, sample in enumerate(run, at):
-        last = words[(time - 1) % RING].astype(np.int64)
-        left = sample - trellis.echo(settled) - trellis.tail(last >> trellis.bits * trellis.memory)
-        settled.append(trellis.digits(last[costs.argmin()], trellis.reach)[-1])
-        totals = (
-            trellis.inherited(costs)
-            + trellis.table[BIAS]
-            + np.abs(left[before] - trellis.centers) ** 2
-        )
-        best = totals.reshape(trellis.order, -1).argmin(0) * trellis.states + states
-        costs[:] = totals[best]
-        words[time % RING] = (last[before[best]] << trellis.bits | states % trellis.order) % 2**32
-        if len(metrics):
-            metrics[time % RING] = np.concatenate([totals, costs])
-    costs -= costs.min()
-
-
-def trace_back(trellis: Trellis, costs: np.ndarray, words: np.ndarray, at: int) -> np.ndarray:
-    """The best survivor's symbols over this run and the one before, oldest first."""
-    state, path = int(costs.argmin()), []
-    for time in range(at + RUN - 1, at - RUN - 1, -1):
-        path.append(state % trellis.order)
-        state = (int(words[time % RING, state]) >> trellis.bits) % trellis.states
-    return np.array(path[::-1])
-
-
-def bit_llrs(trellis: Trellis, metrics: np.ndarray, at: int) -> np.ndarray:
-    """Max-log ratios for the run before this one, by a backward pass over the stored metrics."""
-    labels = np.arange(trellis.order)[:, None] >> np.arange(trellis.bits)[::-1] & 1
-    through = metrics[(at + RUN - 1) % RING, -trellis.states :]  # the best path through each state
-    llrs = np.empty((RUN, trellis.bits))
-    for time in range(at + RUN - 1, at - RUN - 1, -1):
-        if time < at:
-            best = through.reshape(-1, trellis.order).min(0)[:, None]
-            zero, one = (np.where(labels == bit, best, np.inf).min(0) for bit in (0, 1))
-            llrs[time - at] = trellis.nats * (zero - one)
-        totals, reached = np.split(metrics[time % RING], [-trellis.states])
-        totals = totals.reshape(trellis.order, -1) + (through - reached)
-        through = totals.reshape(-1, trellis.order).min(1)
-    return llrs.clip(-MAX_LLR, MAX_LLR)
-
-
-def search_network(
-    trellis: Trellis, run: np.ndarray, costs: np.ndarray, older: int, step: float, rho: float
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """The RBF network over the last `memory` + 1 samples, with its own decisions fed back.
-
-    A center's squared distance is a sum over those samples, of which `costs` keeps all but the
-    newest. Returns the posteriors and the symbols from `memory` before the run on, and the new
-    word of `older` decisions. The last `memory` symbols are provisional and have no posterior.
-    """
-    table = trellis.table
-    left, posteriors, path = run.copy(), np.empty((RUN, trellis.order)), []
-    settled = list(trellis.past[: -trellis.reach])
-    for time in range(RUN):
-        left[time] -= trellis.echo(settled) + trellis.tail(older)
-        settled.append(trellis.digits(older, trellis.reach - trellis.memory)[-1])
-        distances = np.abs(left[time] - trellis.centers) ** 2
-        totals = trellis.inherited(costs) + table[BIAS] + table[PRECISION] * distances
-        best = int(totals.argmin())
-        decision = best // trellis.states
-        totals -= totals[best]
-        scores = np.exp(-np.minimum(trellis.nats * totals, 50)).reshape(trellis.order, -1).sum(1)
-        posteriors[time] = scores / scores.sum()
-        costs[:] = totals.reshape(trellis.order, -1)[decision]
-        rival = int(
-            np.where(trellis.branches // trellis.states == decision, np.inf, totals).argmin()
-        )
-        margin = trellis.nats * totals[rival]
-        if step and margin < 3 * rho:
-            pull = step * np.exp(-0.5 * (margin / rho) ** 2) / (np.sqrt(2 * np.pi) * rho)
-            for branch, sign in ((best, 1), (rival, -1)):
-                word = older * len(totals) + branch
-                _attract(trellis, word, left[time::-1][: trellis.memory + 1], sign * pull)
-        older = (older << trellis.bits | decision) % 2**32
-        path.append(decision)
-    newest = trellis.digits(int(costs.argmin()), trellis.memory)[::-1]
-    return posteriors, np.concatenate([path, newest]), older
-
-
-def _attract(trellis: Trellis, word: int, samples: np.ndarray, pull: float) -> None:
-    """The LER step: raise one center's score for these samples, newest first, or lower it."""
-    for age, sample in enumerate(samples):
-        branch = (word >> age * trellis.bits) % len(trellis.branches)
-        column, error = trellis.table[:, branch], sample - trellis.centers[branch]
-        column[:BIAS] += pull * np.array([error.real, error.imag])[: len(column) - 2]
-        column[BIAS] = max(column[BIAS] - pull / trellis.nats, 0)
-        widening = 0.25 * pull * min(trellis.nats * abs(error) ** 2, 8)
-        column[PRECISION] = np.clip(column[PRECISION] * (1 - widening), 0.25, 4)
+def _draw(weights: np.ndarray, uniform: float) -> int:
+    sums = weights.cumsum()
+    return int(np.sum(sums[:-1] <= uniform * sums[-1])) if sums[-1] else 0

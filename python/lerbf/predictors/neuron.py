@@ -73,6 +73,8 @@ class AdaptiveNeuron(Saveable):
     @property
     def weights(self) -> np.ndarray:
         """In input units: the taps, newest first, then the products, the bias and the feedback."""
+        if self._held is not None:  # a new scale would round them anew
+            return self._held.astype(self.dtype)
         return self._in_input_units(self._weights)
 
     @property

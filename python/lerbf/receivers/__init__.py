@@ -1,7 +1,6 @@
 """Equalizers and CDMA detectors on NumPy arrays."""
 
-from lerbf.receivers.cdma import (
-    CdmaDetector,
+from lerbf.detect.cdma import (
     DecorrelatingReceiver,
     MatchedFilterReceiver,
     cdma_matrix,
@@ -11,19 +10,21 @@ from lerbf.receivers.cdma import (
     spreading_codes,
     walsh_codes,
 )
-from lerbf.receivers.constellation import Constellation, named_points
-from lerbf.receivers.known_channel import (
+from lerbf.detect.known_channel import (
     BayesianReceiver,
     WienerReceiver,
     channel_matrix,
     sliding_windows,
 )
+from lerbf.detect.network import RbfNetwork, fitted_start, paper_start
+from lerbf.receivers.cdma_detector import CdmaDetector
 from lerbf.receivers.linear_equalizer import LinearEqualizer
-from lerbf.receivers.network import RbfNetwork, fitted_start, paper_start
+from lerbf.receivers.output import Reception
 from lerbf.receivers.preamble_detector import PreambleDetector
 from lerbf.receivers.rbf_equalizer import RbfEqualizer
-from lerbf.receivers.receiver import Reception
 from lerbf.receivers.sequence_equalizer import SequenceEqualizer
+from lerbf.receivers.status import Status
+from lerbf.signal.constellation import Constellation, named_points
 
 __all__ = [
     "BayesianReceiver",
@@ -37,6 +38,7 @@ __all__ = [
     "RbfNetwork",
     "Reception",
     "SequenceEqualizer",
+    "Status",
     "WienerReceiver",
     "cdma_matrix",
     "channel_matrix",

@@ -5,42 +5,47 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from lerbf.receivers.channel_fit import ChannelFit
-from lerbf.receivers.detector import Detector
+from lerbf.detect.detector import Detector
+from lerbf.detect.network.detector import PAGE, WindowDetector
+from lerbf.detect.network.equalizer import WindowEqualizer, find_interferer
+from lerbf.detect.network.options import NetworkOptions
+from lerbf.detect.network.sizes import WindowSizes
+from lerbf.detect.trellis import TrellisDetector
+from lerbf.estimate.acquisition import fit_ahead
+from lerbf.estimate.regressors import Regressors
+from lerbf.fields import Fields
 from lerbf.receivers.equalizer import Equalizer
-from lerbf.receivers.front_end import FrontEnd
-from lerbf.receivers.network.detector import WindowDetector
-from lerbf.receivers.network.equalizer import WindowEqualizer, find_interferer
-from lerbf.receivers.network.options import NetworkOptions
-from lerbf.receivers.network.sizes import WindowSizes
-from lerbf.receivers.samples import SampleBuffer
-from lerbf.receivers.trellis_detector import TrellisDetector
+from lerbf.receivers.receiver import STATUS_INTERVAL, Start
+from lerbf.sync.band import CARRIER_RANGE
+from lerbf.sync.samples import SampleBuffer
+from lerbf.sync.tuner import Tuner
 
-# For the network whose centers are tied to the channel. Its margin, and so rho, is in nats.
-_TIED_STEP, _TIED_RHO = 0.02, 1.5
+# For the recurrent network, whose margin, and so rho, is in nats.
+_RECURRENT = {"step": 0.02, "decay": 0.0, "rho": 1.5}
 
 
 class RbfEqualizer(Equalizer):
-    """A Gaussian RBF network with decision feedback. It puts out posterior means.
+    """A Gaussian RBF network that LER refines. It puts out posterior means.
 
-    By default its centers are tied to a model of the channel. The paper's free network takes over
-    if the preamble shows a co-channel interferer, or if any of these is given:
+    By default it is recurrent: its centers are tied to the tracked channel, and its outputs are
+    fed back softly. The paper's free network takes over if the preamble shows a co-channel
+    interferer, or if any of these is given:
 
     - `num_taps`, the window in samples, and `num_feedback`, the decisions fed back;
     - `delay`, in symbols from the tag, which must then be just where the first one begins;
     - `num_centers`, the most that it may have;
-    - `start="paper"`, `rule="lms"`, or a `decay` of the step.
+    - `start="paper"` or `rule="lms"`.
 
-    `step` and `rho` are those of the LER rule, in either. `options` are those of `Receiver`.
+    `step`, `decay` and `rho` are those of the LER rule, in either. See `Equalizer` for the rest.
     """
 
     def __init__(
         self,
         constellation: Any,
         training_sequence: ArrayLike,
-        sps: int = 1,
+        sps: float = 1,
         *,
         num_taps: int | None = None,
         num_feedback: int | None = None,
@@ -51,9 +56,20 @@ class RbfEqualizer(Equalizer):
         step: float | None = None,
         decay: float | None = None,
         rho: float | None = None,
-        **options: Any,
+        carrier: float = 0,
+        max_carrier_offset: float = CARRIER_RANGE,
+        acquire: bool = False,
+        payload_length: int | None = None,
+        soft_output: bool = False,
+        frozen: bool = False,
+        status_interval: int = STATUS_INTERVAL,
+        dtype: DTypeLike | None = None,
     ) -> None:
-        super().__init__(constellation, training_sequence, sps, **options)
+        super().__init__(
+            constellation, training_sequence, sps, carrier=carrier,
+            max_carrier_offset=max_carrier_offset, acquire=acquire, payload_length=payload_length,
+            soft_output=soft_output, frozen=frozen, status_interval=status_interval, dtype=dtype,
+        )  # fmt: skip
         self._sizes = WindowSizes(num_taps, delay, num_feedback, self.sps)
         self._network = NetworkOptions(
             self.constellation, self.training, num_centers, start, rule, step, decay, rho
@@ -65,30 +81,51 @@ class RbfEqualizer(Equalizer):
         if isinstance(self.detector, WindowDetector):
             self.detector.tune(self._network.settings)
         elif isinstance(self.detector, TrellisDetector):
-            self._tune_tied(self.detector)
+            self._tune_recurrent(self.detector)
 
-    def _detector(
-        self, samples: SampleBuffer, tag: int, front: FrontEnd, fit: ChannelFit, known: np.ndarray
-    ) -> Detector:
-        is_free = not (self._sizes.are_defaults and self._network.are_defaults)
-        interferer = None if is_free else find_interferer(fit, self.constellation)
-        if is_free or interferer:
-            return WindowEqualizer(
-                front, fit, self.constellation, self._sizes, self._network, interferer
-            )
-        detector = TrellisDetector(
-            samples,
-            front,
-            fit,
-            known,
-            self.constellation,
-            is_network=True,
-            soft_output=self.soft_output,
-            payload_length=self.payload_length,
-        )
-        self._tune_tied(detector)
+    def settings(self) -> dict[str, Any]:
+        sizes = {name: getattr(self._sizes, name) for name in ("num_taps", "delay", "num_feedback")}
+        network = {"num_centers": self._network.num_centers, "start": self._network.start}
+        return {**super().settings(), **sizes, **network, **self._network.settings}
+
+    def _resume_detector(self, tuner: Tuner, model: Fields, parts: int) -> Detector:
+        if model["kind"] != "window":
+            return super()._resume_detector(tuner, model, parts)
+        detector = WindowEqualizer(tuner, self.constellation, self._network)
+        detector.resume(model, parts)
         return detector
 
-    def _tune_tied(self, detector: TrellisDetector) -> None:
-        settings = self._network.settings
-        detector.ler = (min(settings.get("step", _TIED_STEP), 1), settings.get("rho", _TIED_RHO))
+    def _new_detector(self, tuner: Tuner, parts: int) -> TrellisDetector:
+        detector = TrellisDetector(
+            tuner, self.constellation, parts, is_network=True, soft_output=True
+        )
+        self._tune_recurrent(detector)
+        return detector
+
+    def _tune_recurrent(self, detector: TrellisDetector) -> None:
+        for name, usual in _RECURRENT.items():
+            detector.settings[name] = self._network.settings.get(name, usual)
+        # A greater step would carry a center past the sample that pulls it.
+        detector.settings["step"] = min(detector.settings["step"], 1)
+
+    def _train(self, samples: SampleBuffer, start: Start) -> Detector:
+        detector, known = self._rehearse(samples, start)
+        is_free = not (self._sizes.are_defaults and self._network.are_defaults)
+        if not (is_free or find_interferer(detector.fit, self.constellation)):
+            return detector
+        # The free network is fitted along the carrier and the clock that the rehearsal has found.
+        tuner = detector.tuner
+        known = known[-PAGE:] if samples.parts == 2 or self.band.resamples else known
+        tuner.shift(-round(tuner.delay))
+        tuner.move(-len(known))
+        fit = fit_ahead(samples, tuner, self._regressors_of(known))
+        tuner.shift(fit.lag)
+        tuner.move(len(known))
+        interferer = None if is_free else find_interferer(fit, self.constellation, 0, 0)
+        free = WindowEqualizer(tuner, self.constellation, self._network)
+        free.train(fit, self._sizes, interferer)
+        return free
+
+    def _regressors_of(self, known: np.ndarray) -> Regressors:
+        is_whole = len(self.frame) and len(known) == len(self._regressors)
+        return self._regressors if is_whole else Regressors(known)

@@ -1,22 +1,16 @@
-"""The equalizer that searches whole sequences."""
+"""The equalizer that searches whole sequences (MLSE)."""
 
 from __future__ import annotations
 
-import numpy as np
-
-from lerbf.receivers.channel_fit import ChannelFit
-from lerbf.receivers.detector import Detector
+from lerbf.detect.trellis import TrellisDetector
 from lerbf.receivers.equalizer import Equalizer
-from lerbf.receivers.front_end import FrontEnd
-from lerbf.receivers.samples import SampleBuffer
-from lerbf.receivers.trellis_detector import TrellisDetector
+from lerbf.sync.tuner import Tuner
 
 
 class SequenceEqualizer(Equalizer):
-    """Sequence estimation over centers fitted to the preamble. It puts out decided points.
+    """Sequence estimation on a tracked channel. It puts out decided points.
 
-    `options` are those of `Receiver`.
-
+    >>> import numpy as np
     >>> sent = np.random.default_rng(0).choice([-1.0, 1.0], 1000)
     >>> received = 50 * np.convolve(sent, [0.4, 0.8, 0.4]) + 7
     >>> symbols = SequenceEqualizer([-1, 1], sent[:128]).receive(received)
@@ -24,16 +18,7 @@ class SequenceEqualizer(Equalizer):
     True
     """
 
-    def _detector(
-        self, samples: SampleBuffer, tag: int, front: FrontEnd, fit: ChannelFit, known: np.ndarray
-    ) -> Detector:
+    def _new_detector(self, tuner: Tuner, parts: int) -> TrellisDetector:
         return TrellisDetector(
-            samples,
-            front,
-            fit,
-            known,
-            self.constellation,
-            is_network=False,
-            soft_output=self.soft_output,
-            payload_length=self.payload_length,
+            tuner, self.constellation, parts, is_network=False, soft_output=self.soft_output
         )

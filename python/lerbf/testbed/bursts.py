@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from lerbf import checks
 from lerbf.kernels.random import draw_bursts
-from lerbf.receivers.constellation import Constellation
+from lerbf.signal.constellation import Constellation
 from lerbf.testbed.filters import PULSE_DELAY, Fir, root_raised_cosine
 from lerbf.testbed.noise import stream_type
 from lerbf.testbed.seeds import stream_key

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lerbf import checks
+from lerbf.detect.cdma.codes import unit_codes, user_powers
 from lerbf.kernels.spreading import spread
-from lerbf.receivers.cdma.codes import unit_codes, user_powers
 
 
 class CdmaTransmitter:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from lerbf import checks
 from lerbf.kernels.channel import ONE, rotate
-from lerbf.receivers.constellation import Constellation
+from lerbf.signal.constellation import Constellation
 from lerbf.testbed.amplifier import Amplifier
 from lerbf.testbed.bursts import BurstSource
 from lerbf.testbed.filters import Fir, Resampler, root_raised_cosine

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from lerbf import checks
 from lerbf.kernels.counting import BLANK, label_values
-from lerbf.receivers.constellation import Constellation
+from lerbf.signal.constellation import Constellation
 from lerbf.testbed.alignment import Alignment
 from lerbf.testbed.counts import ErrorCounts, Tally
 from lerbf.testbed.sent_check import SentCheck

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from lerbf import checks
-from lerbf.receivers.constellation import CONSTELLATIONS, Constellation
+from lerbf.signal.constellation import CONSTELLATIONS, Constellation
 from lerbf.testbed.recordings import open_recording, sample_type_of
 from lerbf.testbed.text_series import read_numbers
 

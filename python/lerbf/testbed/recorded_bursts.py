@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
+from lerbf.receivers import Reception, Status
+from lerbf.receivers.burst import BACK, LOST
 from lerbf.receivers.preamble_detector import PreambleDetector
-from lerbf.receivers.receiver import Receiver, Reception
+from lerbf.receivers.receiver import Receiver
 
 
 @dataclass
@@ -19,12 +20,13 @@ class FoundBurst:
 
     sample: int
     first: int
-    status: dict[str, Any] = field(repr=False)  # the latest while it was locked
+    status: Status = field(repr=False)  # the latest while it was locked
     end: int | None = None
     symbols: int = 0  # given out so far
     damaged: int = 0
-    slips: int = 0
-    lost: bool = False  # at any time
+    discontinuities: int = 0
+    lost: bool = False  # at any time before its end
+    silent_from: int | None = None  # the item at which its signal went, unless that came back
 
 
 def tag_chunks(
@@ -49,7 +51,8 @@ def payloads(
 ) -> Iterator[tuple[FoundBurst, np.ndarray, bool]]:
     """Each burst with the next piece of its payload, and whether that piece is its last.
 
-    A preamble that the receiver rejects comes as a burst with no symbols.
+    A preamble that the receiver rejects comes as a burst with no symbols. Unless the payload's
+    length is known, it ends with its signal. A dropout within it is zeros.
     """
     cutter = _Cutter(receiver)
     for chunk, starts in tagged:
@@ -69,51 +72,53 @@ class _Cutter:
         self._held = np.zeros(0, np.float32)  # the output items just before `made`
         self._waiting: deque[FoundBurst] = deque()
         self._latest: FoundBurst | None = None
+        self._sources: deque[int] = deque()
 
     def take(self, reception: Reception) -> None:
-        slips = deque(self.made + position for position, _ in reception.slips)
+        self._sources += reception.sources
         for status in reception.statuses:
-            self._count_slips(slips, status["item"])
             self._note(status)
         self._held = np.concatenate([self._held, reception.symbols])
         self.made += len(reception.symbols)
-        self._count_slips(slips, self.made)
 
-    def _count_slips(self, slips: deque[int], before: int) -> None:
-        while self._latest and slips and slips[0] < before:
-            slips.popleft()
-            self._latest.slips += 1
-
-    def _note(self, status: dict[str, Any]) -> None:
-        item, event, latest = status["item"], status["event"], self._latest
-        if event in ("trained", "rejected"):
-            sample = (item - self.training - self.receiver.latency) * self.receiver.sps
-            self._waiting.append(FoundBurst(sample, item, status, item))
-        if event == "trained":
-            if latest and latest.end == item:
-                self.end_burst(item - self.training)
-            latest = self._latest = self._waiting[-1]
-            latest.end = None
-        elif latest and event != "rejected":
-            latest.lost |= not status["locked"]
-            if status["locked"]:
-                latest.status = status
-            if event == "ended":
-                self.end_burst(item)
-        if latest:
-            latest.damaged += status["damaged"]
+    def _note(self, status: Status) -> None:
+        if status.event in ("trained", "rejected"):
+            end = status.item if status.event == "rejected" else None
+            self._waiting.append(FoundBurst(self._sources.popleft(), status.item, status, end))
+        if status.event == "trained":
+            self._latest = self._waiting[-1]
+        if not (burst := self._latest):
+            return
+        burst.damaged += status.damaged
+        if status.event == "rejected":
+            return
+        burst.status = status if status.locked else burst.status
+        if status.reason == LOST and self.receiver.payload_length is None:
+            burst.silent_from = status.item
+        elif status.reason == BACK:
+            burst.silent_from, burst.lost = None, True
+        elif burst.silent_from is None:
+            burst.lost |= not status.locked
+        burst.discontinuities += status.event == "tracking" and status.reason not in (None, LOST)
+        if status.event == "ended":
+            self.end_burst(status.item)
 
     def end_burst(self, item: int) -> None:
-        if burst := self._latest:
-            burst.end = max(item if burst.end is None else min(burst.end, item), burst.first)
+        if (burst := self._latest) and burst.end is None:
+            burst.end = max(min(item, burst.silent_from or item), burst.first)
 
     def release(self, before: int) -> Iterator[tuple[FoundBurst, np.ndarray, bool]]:
         origin = self.made - len(self._held)
         while self._waiting and self._waiting[0].first <= before:
             burst = self._waiting[0]
             is_last = burst.end is not None and burst.end <= before
-            stop = before if burst.end is None else min(burst.end, before)
-            piece = self._held[max(burst.first + burst.symbols - origin, 0) : max(stop - origin, 0)]
+            start = burst.first + burst.symbols
+            stop = max(min(before, burst.end or before, burst.silent_from or before), start)
+            # A silence is let go of while it lasts, and made again if the signal comes back.
+            silence = np.zeros(max(min(origin, stop) - start, 0), self._held.dtype)
+            piece = np.concatenate(
+                [silence, self._held[max(start - origin, 0) : max(stop - origin, 0)]]
+            )
             burst.symbols += len(piece)
             yield burst, piece, is_last
             if not is_last:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from lerbf import checks
-from lerbf.receivers.known_channel import (
+from lerbf.detect.known_channel import (
     BayesianReceiver,
     WienerReceiver,
     channel_matrix,
     sliding_windows,
 )
+from lerbf.sync.tuner import NoPreamble
 from lerbf.testbed.channel import Channel
 from lerbf.testbed.sweep_link import Receive
 
@@ -23,7 +24,10 @@ def trained(kind: Any, preamble: np.ndarray, channel: Channel, /, **options: Any
 
     def receive(samples: np.ndarray, start: int) -> np.ndarray:
         receiver.reset()
-        return receiver.receive(samples, start)
+        try:
+            return receiver.receive(samples, start)
+        except NoPreamble:  # a burst that is not found counts as wrong
+            return samples[:0]
 
     return receive
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from lerbf import checks
 from lerbf.kernels.counting import ONES
-from lerbf.receivers.constellation import Constellation
+from lerbf.signal.constellation import Constellation
 
 _ANGLES = 4096
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from lerbf.cli.experiments.figure import Result, experiment, new_figure
-from lerbf.receivers.known_channel import BayesianReceiver, WienerReceiver, channel_matrix
-from lerbf.receivers.network import RbfNetwork, fitted_start, paper_start
+from lerbf.detect.known_channel import BayesianReceiver, WienerReceiver, channel_matrix
+from lerbf.detect.network import RbfNetwork, fitted_start, paper_start
 
 _TRAINING = 4000  # symbols, from the paper's start
 _FITTED_TRAINING = 256

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lerbf.cli.support.output import new_figure
-from lerbf.receivers.known_channel import BayesianReceiver, sliding_windows
+from lerbf.detect.known_channel import BayesianReceiver, sliding_windows
 from lerbf.testbed.boundary import NetworkPlane
 
 if TYPE_CHECKING:

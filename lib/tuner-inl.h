@@ -1,0 +1,231 @@
+// Twin of `tune` in lerbf/kernels/tuner.py. Included once for each instruction set.
+#if defined(LERBF_TUNER_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LERBF_TUNER_INL_H
+#undef LERBF_TUNER_INL_H
+#else
+#define LERBF_TUNER_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <hwy/contrib/math/math-inl.h>
+#include <vector>
+
+#include "lerbf/tuner.h"
+#include "planar-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lerbf::HWY_NAMESPACE::tuning {
+
+using namespace planar;
+using Phasors = Vector<true>;
+
+// out[part][branch][row], with `stride` floats from one branch to the next.
+struct Branches {
+    float* data;
+    std::size_t count, stride;
+
+    float* row(std::size_t part, std::size_t branch) const
+    {
+        return data + (part * count + branch) * stride;
+    }
+};
+
+HWY_INLINE Phasors turned_back(V angles)
+{
+    return {hn::Cos(d, angles), hn::Neg(hn::Sin(d, angles))};
+}
+
+HWY_INLINE Phasors turned_back_by(double angle)
+{
+    return Phasors::all(std::polar(1.0f, -float(angle - kTwoPi * std::nearbyint(angle / kTwoPi))));
+}
+
+// exp(-j (phase + step n)), a vector of n at a time.
+struct Oscillator {
+    Phasors now, leap;
+
+    HWY_INLINE Oscillator(double phase, double step)
+        : now(turned_back(hn::MulAdd(hn::Iota(d, 0),
+                                     hn::Set(d, float(wrapped(step + kTwoPi / 2) - kTwoPi / 2)),
+                                     hn::Set(d, float(wrapped(phase)))))),
+          leap(turned_back_by(step * N))
+    {
+    }
+
+    HWY_INLINE Phasors next()
+    {
+        const Phasors present = now;
+        now = now * leap;
+        return present;
+    }
+};
+
+class Reader {
+public:
+    explicit Reader(const Stream& stream) : stream_(stream), tuner_(stream.tuner) {}
+
+    // Write `count` rows from `first` on, and anything up to the next multiple of 16.
+    HWY_NOINLINE void read(std::int64_t first, std::size_t count, Branches out)
+    {
+        count = hwy::RoundUpTo(count, N);
+        require(count <= out.stride, "rows are too short to tune");
+        require(tuner_.step >= 1 && tuner_.step <= 4096 && tuner_.fraction >= 0 &&
+                    tuner_.fraction <= 1,
+                "the tuner's clock is out of range");
+        if (!stream_.resamples()) return mix(first * std::int64_t(out.count), count, out);
+        for (std::size_t done = 0; done < count; done += kTile)
+            resample(first + std::int64_t(done), std::min(kTile, count - done),
+                     {out.data + done, out.count, out.stride});
+    }
+
+private:
+    static constexpr std::size_t kTile = 96; // rows whose samples stay in the cache
+
+    // The stream's samples, or a copy if some are missing or have an earlier gain.
+    const float* fetch(std::int64_t first, std::size_t count)
+    {
+        const std::int64_t place = tuner_.sample + first - stream_.origin;
+        const auto size = std::int64_t(stream_.samples.shape[0]);
+        const std::int64_t step = tuner_.gain_step - stream_.origin;
+        if (place >= std::max<std::int64_t>(step, 0) && place + std::int64_t(count) <= size)
+            return stream_.samples.row(place);
+        const std::size_t parts = stream_.parts();
+        const float dc[2] = {float(tuner_.dc.real()), float(tuner_.dc.imag())};
+        const float earlier[2] = {float(tuner_.earlier_dc.real()), float(tuner_.earlier_dc.imag())};
+        const auto ratio = float(tuner_.earlier_gain / tuner_.gain);
+        padded_.resize(count * parts);
+        for (std::size_t n = 0; n < count; ++n) {
+            const std::int64_t at = place + std::int64_t(n);
+            for (std::size_t part = 0; part < parts; ++part) {
+                float value = at >= 0 && at < size ? stream_.samples[at * parts + part] : dc[part];
+                if (at < step && at >= 0 && at < size)
+                    value = (value - earlier[part]) * ratio + dc[part];
+                padded_[n * parts + part] = value;
+            }
+        }
+        return padded_.data();
+    }
+
+    // Deal the samples from `first` on out to the branches, in whole vectors of rows.
+    HWY_INLINE void mix(std::int64_t first, std::size_t count, Branches out)
+    {
+        const float* in = fetch(first, count * out.count);
+        const V gain = hn::Set(d, float(tuner_.gain)), limit = hn::Set(d, float(tuner_.limit));
+        const Phasors dc = Phasors::all(Value(tuner_.dc)),
+                      image = Phasors::all(Value(tuner_.image));
+        V peak = hn::Zero(d);
+        const auto scaled = [&](V raw, V offset) HWY_ATTR {
+            const V value = hn::Mul(hn::Sub(raw, offset), gain);
+            peak = hn::Max(peak, hn::Abs(value));
+            return hn::Min(hn::Max(value, hn::Neg(limit)), limit);
+        };
+        if (stream_.parts() == 1) {
+            for (std::size_t n = 0; n < count; n += N)
+                each_column(in + n * out.count, out.count, [&](std::size_t branch, V raw) HWY_ATTR {
+                    hn::StoreU(scaled(raw, dc.re), d, out.row(0, branch) + n);
+                });
+        } else {
+            Oscillator oscillator(tuner_.phase + tuner_.frequency * double(first),
+                                  tuner_.frequency * double(out.count));
+            const auto put = [&](Phasors raw, Phasors rotor, std::size_t branch,
+                                 std::size_t n) HWY_ATTR {
+                Phasors value{scaled(raw.re, dc.re), scaled(raw.im, dc.im)};
+                value.add_correlation(image, value);
+                (value * rotor).store({out.row(0, branch) + n, out.row(1, branch) + n});
+            };
+            Phasors raw = Phasors::zero();
+            for (std::size_t n = 0; out.count == 1 && n < count; n += N) {
+                hn::LoadInterleaved2(d, in + 2 * n, raw.re, raw.im);
+                put(raw, oscillator.next(), 0, n);
+            }
+            const Phasors step = out.count > 1 ? turned_back_by(tuner_.frequency) : raw;
+            for (std::size_t n = 0; out.count > 1 && n < count; n += N) {
+                Phasors rotor = oscillator.next();
+                each_column(in + 2 * n * out.count, 2 * out.count,
+                            [&](std::size_t column, V part) HWY_ATTR {
+                                (column % 2 ? raw.im : raw.re) = part;
+                                if (column % 2)
+                                    put(raw, rotor, column / 2, n), rotor = rotor * step;
+                            });
+            }
+        }
+        if (!hn::AllFalse(d, hn::Gt(peak, limit))) tuner_.clipped = 1;
+    }
+
+    // Visit the columns of N rows of `width` floats.
+    template <class Visit>
+    HWY_INLINE static void each_column(const float* from, std::size_t width, Visit visit)
+    {
+        if (width == 1) return visit(0, hn::LoadU(d, from));
+        // Columns are gathered a batch ahead of their loads, which would stall on fresh stores.
+        HWY_ALIGN float columns[16][N];
+        for (std::size_t first = 0; first < width; first += 16) {
+            const std::size_t batch = std::min<std::size_t>(16, width - first);
+            for (std::size_t column = 0; column < batch; ++column)
+                for (std::size_t lane = 0; lane < N; ++lane)
+                    columns[column][lane] = from[lane * width + first + column];
+            for (std::size_t column = 0; column < batch; ++column)
+                visit(first + column, hn::Load(d, columns[column]));
+        }
+    }
+
+    HWY_INLINE void resample(std::int64_t first, std::size_t count, Branches out)
+    {
+        const std::size_t taps = stream_.bank.shape[1];
+        const double start = tuner_.fraction + double(first) * tuner_.step;
+        const double whole = std::floor(start);
+        const std::size_t length =
+            hwy::RoundUpTo(std::size_t(double(count) * tuner_.step) + taps + 2, N);
+        if (mixed_.size() < 2 * length) mixed_.resize(2 * length);
+        mix(std::int64_t(whole) + 1 - std::int64_t(taps / 2), length, {mixed_.data(), 1, length});
+        // Positions have 32 bits of fraction.
+        const double one = 4294967296.0;
+        const auto step = std::uint64_t(tuner_.step * one + 0.5);
+        for (std::size_t branch = 0; branch < out.count; ++branch) {
+            const auto at = std::uint64_t((start - whole) * one) + step * branch / out.count;
+            if (stream_.parts() == 2)
+                filter<true>(length, at, step, count, {out.row(0, branch), out.row(1, branch)});
+            else
+                filter<false>(length, at, step, count, {out.row(0, branch), out.row(0, branch)});
+        }
+    }
+
+    // Vectors run across taps. Their sums are folded together, for as many outputs as lanes.
+    template <bool Complex>
+    HWY_INLINE void filter(std::size_t length, std::uint64_t at, std::uint64_t step,
+                           std::size_t count, Row<Complex> out) const
+    {
+        const hn::CappedTag<float, 8> d8;
+        constexpr std::size_t kLanes = hn::MaxLanes(d8);
+        const std::size_t taps = stream_.bank.shape[1], phases = stream_.bank.shape[0] - 1;
+        const float *bank = stream_.bank.data, *mixed = mixed_.data();
+        for (std::size_t n = 0; n < count; n += kLanes) {
+            hn::Vec<decltype(d8)> re[kLanes], im[kLanes];
+#pragma GCC unroll 8
+            for (std::size_t k = 0; k < kLanes; ++k, at += step) {
+                const float* weights =
+                    bank + (((at & 0xffffffff) * phases + (1u << 31)) >> 32) * taps;
+                const float* in = mixed + (at >> 32);
+                re[k] = im[k] = hn::Zero(d8);
+                for (std::size_t tap = 0; tap < taps; tap += kLanes) {
+                    const auto weight = hn::LoadU(d8, weights + tap);
+                    re[k] = hn::MulAdd(weight, hn::LoadU(d8, in + tap), re[k]);
+                    if constexpr (Complex)
+                        im[k] = hn::MulAdd(weight, hn::LoadU(d8, in + length + tap), im[k]);
+                }
+            }
+            hn::StoreU(totals(d8, re), d8, out.re + n);
+            if constexpr (Complex) hn::StoreU(totals(d8, im), d8, out.im + n);
+        }
+    }
+
+    const Stream& stream_;
+    Tuner& tuner_;
+    std::vector<float> padded_, mixed_;
+};
+
+} // namespace lerbf::HWY_NAMESPACE::tuning
+HWY_AFTER_NAMESPACE();
+
+#endif

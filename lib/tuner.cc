@@ -1,0 +1,155 @@
+// Twin of lerbf/kernels/tuner.py.
+#include "lerbf/tuner.h"
+
+#include <limits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "tuner.cc"
+#include <hwy/foreach_target.h>
+
+#include "tuner-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lerbf::HWY_NAMESPACE {
+namespace tuning {
+
+// Compares bit patterns, because the processor has been told to read denormals as zero.
+template <class Tag>
+HWY_INLINE bool copy_vectors(Tag tag, const float* in, float* out, std::size_t count)
+{
+    const hn::RebindToSigned<Tag> di;
+    const auto tiny = hn::BitCast(di, hn::Set(tag, std::numeric_limits<float>::min()));
+    const auto huge = hn::BitCast(di, hn::Set(tag, 1e18f));
+    auto dropped = hn::Zero(di);
+    for (std::size_t n = 0; n < count; n += hn::Lanes(tag)) {
+        const auto bits = hn::BitCast(di, hn::LoadU(tag, in + n));
+        const auto size = hn::And(bits, hn::Set(di, 0x7fffffff));
+        const auto unsound = hn::Or(hn::Lt(size, tiny), hn::Gt(size, huge));
+        dropped = hn::Or(dropped, hn::IfThenElseZero(unsound, size));
+        hn::StoreU(hn::BitCast(tag, hn::IfThenZeroElse(unsound, bits)), tag, out + n);
+    }
+    return !hn::AllTrue(di, hn::Eq(dropped, hn::Zero(di)));
+}
+
+// The sum of the samples from `first` up to `last`, as far as the stream holds them.
+HWY_INLINE std::complex<double> sum_of(const Stream& stream, std::int64_t first, std::int64_t last)
+{
+    const auto size = std::int64_t(stream.samples.shape[0]);
+    first = std::clamp<std::int64_t>(first, 0, size), last = std::clamp(last, first, size);
+    const float* in = stream.samples.row(first);
+    const std::size_t count = (last - first) * stream.parts();
+    constexpr std::size_t kWidth = 4 * N;
+    V sums[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+    std::size_t n = 0;
+    for (; n + kWidth <= count; n += kWidth)
+        for (std::size_t k = 0; k < 4; ++k)
+            sums[k] = hn::Add(sums[k], hn::LoadU(d, in + n + k * N));
+    HWY_ALIGN float lanes[2 * N];
+    hn::Store(hn::Add(sums[0], sums[2]), d, lanes);
+    hn::Store(hn::Add(sums[1], sums[3]), d, lanes + N);
+    float even = 0, odd = 0;
+    for (std::size_t k = 0; k < 2 * N; k += 2) even += lanes[k], odd += lanes[k + 1];
+    for (; n < count; ++n) (n % 2 ? odd : even) += in[n];
+    return stream.parts() == 2 ? std::complex<double>(even, odd) : even + odd;
+}
+
+} // namespace tuning
+
+bool CopyUndamaged(const float* in, float* out, std::size_t count)
+{
+    using namespace tuning;
+    const std::size_t whole = count - count % N;
+    return copy_vectors(d, in, out, whole) |
+           copy_vectors(hn::CappedTag<float, 1>(), in + whole, out + whole, count - whole);
+}
+
+void Decimate(Span<const float, 2> taps, const float* in, std::size_t stride, Span<float, 2> out)
+{
+    using namespace tuning;
+    const float *first = taps.row(0), *last = taps.row(taps.shape[0] - 1);
+    for (std::size_t k = 0; k < out.shape[0]; ++k, in += stride) {
+        V sums[2][2] = {{hn::Zero(d), hn::Zero(d)}, {hn::Zero(d), hn::Zero(d)}};
+        for (std::size_t tap = 0; tap < taps.shape[1]; tap += 2 * N)
+            for (std::size_t half = 0; half < 2; ++half) {
+                const std::size_t at = tap + half * N;
+                const V samples = hn::LoadU(d, in + at);
+                sums[0][half] = hn::MulAdd(samples, hn::LoadU(d, first + at), sums[0][half]);
+                sums[1][half] = hn::MulAdd(samples, hn::LoadU(d, last + at), sums[1][half]);
+            }
+        for (std::size_t part = 0; part < out.shape[1]; ++part)
+            out.row(k)[part] = total(hn::Add(sums[part][0], sums[part][1]));
+    }
+}
+
+void Tune(const Stream& stream, std::int64_t first, Span<float, 3> out)
+{
+    tuning::Reader(stream).read(first, out.shape[2], {out.data, out.shape[1], out.shape[2]});
+}
+
+void TunePieces(const Stream& stream, std::int64_t first, Span<float, 3> out, std::size_t column,
+                std::size_t count)
+{
+    tuning::Reader reader(stream);
+    Tuner& tuner = stream.tuner;
+    const double length = kPiece * tuner.step;
+    for (std::size_t done = 0; done < count; ++done) {
+        const double piece = double(first) + double(done), sample = std::floor(piece * length);
+        tuner.sample = std::int64_t(sample), tuner.fraction = piece * length - sample;
+        tuner.phase = wrapped(sample * tuner.frequency);
+        const auto last = std::int64_t((piece + 1) * length);
+        const auto from = std::max<std::int64_t>(last - std::int64_t(kDcPieces * length), 0);
+        tuner.dc = tuning::sum_of(stream, from - stream.origin, last - stream.origin) /
+                   double(std::max<std::int64_t>(last - from, 1));
+        reader.read(0, kPiece, {out.data + column + done * kPiece, out.shape[1], out.shape[2]});
+    }
+}
+
+} // namespace lerbf::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lerbf {
+
+HWY_EXPORT(CopyUndamaged);
+HWY_EXPORT(Decimate);
+HWY_EXPORT(Tune);
+HWY_EXPORT(TunePieces);
+
+bool copy_undamaged(Span<const float> samples, Span<float> out)
+{
+    require(samples.size() == out.size(), "samples and out differ in length");
+    return HWY_DYNAMIC_DISPATCH(CopyUndamaged)(samples.data, out.data, out.size());
+}
+
+void decimate(Span<const float, 2> taps, Span<const float> samples, std::size_t stride,
+              Span<float, 2> out)
+{
+    require(taps.shape[0] - 1 < 2 && taps.shape[0] == out.shape[1] &&
+                taps.shape[1] % (2 * kMaxLanes) == 0,
+            "the taps have the wrong shape");
+    require(stride <= taps.shape[1] &&
+                (!out.size() || (out.shape[0] - 1) * stride + taps.shape[1] <= samples.size()),
+            "there are too few samples");
+    HWY_DYNAMIC_DISPATCH(Decimate)(taps, samples.data, stride, out);
+}
+
+void tune(StreamArrays arrays, std::int64_t first, Span<float, 3> out)
+{
+    const Stream stream(arrays);
+    require(out.shape[0] == stream.parts() && out.shape[2] % kMaxLanes == 0,
+            "out must have the samples' parts, and a multiple of 16 rows");
+    HWY_DYNAMIC_DISPATCH(Tune)(stream, first, out);
+}
+
+void tune_pieces(StreamArrays arrays, std::int64_t first, Span<float, 3> out, std::size_t column,
+                 std::size_t count)
+{
+    const Stream stream(arrays);
+    require(out.shape[0] == stream.parts() && column <= out.shape[2] &&
+                count <= (out.shape[2] - column) / kPiece,
+            "out must have the samples' parts, and room for the pieces");
+    HWY_DYNAMIC_DISPATCH(TunePieces)(stream, first, out, column, count);
+}
+
+} // namespace lerbf
+#endif

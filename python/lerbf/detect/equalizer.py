@@ -1,0 +1,350 @@
+"""What the detectors behind a prefilter share: the rehearsal of the preamble, and new fits.
+
+See `lerbf.kernels.equalize` for the loop that they run.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from typing import Any
+
+import numpy as np
+
+from lerbf.detect.detector import NEVER, Detector, as_floats, basin
+from lerbf.estimate.acquisition import MAX_LEAD
+from lerbf.estimate.channel import new_estimate
+from lerbf.estimate.channel_fit import MARGIN, ChannelFit, center_of, fit_channel
+from lerbf.estimate.error_rate import union_error_rate
+from lerbf.estimate.noise import COLOUR_LAGS, noise_colour
+from lerbf.estimate.regressors import Regressors
+from lerbf.estimate.tracker import tracker_after_fit
+from lerbf.fields import Fields
+from lerbf.kernels.equalize import HISTORY, PAST, PROGRESS, Burst
+from lerbf.kernels.estimate import MAX_TAPS, MEAN, Kind, energy
+from lerbf.kernels.lock import RING
+from lerbf.kernels.metric import METRIC
+from lerbf.kernels.tuner import RUN, join, split
+from lerbf.signal.constellation import Constellation
+from lerbf.signal.frame import Priors, known_priors
+from lerbf.sync.samples import SampleBuffer
+from lerbf.sync.tuner import Tuner
+
+MOST_ROWS = 64  # from a symbol's own time to the end of its window, within the latency
+
+_REHEARSALS = 3  # at most: the clock is known after one, and the taps are sharp after two
+_STEADY_NOISE, _STEADY_CLOCK = 0.85, 0.04  # of a fit's noise; symbols of drift within it
+_SEEN_AGAIN = 1 / 16  # of a fit's information, that the loops are told before they see it all
+_UNSETTLED = 8  # of the latest symbols, which a refit leaves out
+_DECISION_DELAY = 16  # symbols searched beyond the payload's end
+_AFTER_ECHOES, _LISTENED = (
+    6,
+    14,
+)  # symbols past the end at which silence is listened for, and how long
+_SILENCE = 0.4  # of the signal's power
+_LEAST_SILENCE = 5  # nats, which a weak signal reaches by chance in one run of 50
+_FIRST_OUTLIER_RUNS = 32  # that the absence of impulses counts for at the start
+_LOOSE = 1 / 3  # of the error at which a signal cannot be told from noise
+
+
+class EqualizerDetector(Detector):
+    """Tracks a channel, of which a subclass makes a prefilter and a search.
+
+    The tuner stands at the first tap of the symbol that `fit` begins with.
+    """
+
+    lag = RUN
+
+    def __init__(self, tuner: Tuner, constellation: Constellation, parts: int, order: int) -> None:
+        super().__init__(tuner, constellation)
+        self.parts = parts
+        points = np.zeros((2, parts, order), np.float32)
+        points[0, :, : len(constellation)] = split(constellation.unit_points, parts)
+        points[1, :, : len(constellation)] = split(constellation.points, parts)
+        self.progress: np.ndarray = np.array(
+            (0, 0, 0, NEVER, NEVER, 0, 0, len(constellation)), PROGRESS
+        )
+        silence = _LEAST_SILENCE if constellation.can_fall_silent else math.inf
+        self.metric: np.ndarray = np.array(
+            (1, 0, 1e-6, 1, _FIRST_OUTLIER_RUNS, 1, 1, silence, 0, math.inf, 1), METRIC
+        )
+        self._points = points
+        self._priors = Priors(0, np.empty((0, order), np.float32), np.empty((parts, 0), np.float32))
+        self._rows = np.zeros((parts, tuner.band.branches, HISTORY), np.float32)
+        self._symbols = np.zeros((parts, HISTORY), np.float32)
+        self.labels = np.zeros(HISTORY, np.uint8)
+        self._heard = np.zeros((parts, RING), np.float32)
+        self._posteriors = np.zeros((order, RING), np.float32)
+        self._foretold: tuple[Any, float] = None, 0.0
+        self._history_from = 0  # the symbol from which `_rows` line up with the taps
+
+    @property
+    def _sample_type(self) -> type:
+        return complex if self.parts == 2 else float
+
+    def _design(self, fit: ChannelFit | None) -> None:
+        """Set the prefilter and the metric's error for the estimate, which may be of `fit`."""
+        raise NotImplementedError
+
+    def _kernel(self, *arguments: Any) -> None:
+        raise NotImplementedError
+
+    def _margins(self, fit: ChannelFit) -> int:
+        """Taps to track on each side of those that stand out, which a longer run may bring up."""
+        return fit.taps.shape[1]
+
+    @property
+    def symbol(self) -> int:
+        return int(self.progress["emitted"])
+
+    @property
+    def taps(self) -> np.ndarray:
+        return self._typed(self.estimate.taps[MEAN])
+
+    @property
+    def target(self) -> np.ndarray:
+        return self._typed(self.estimate.target[: self.estimate.prefilter["length"]])
+
+    @property
+    def clearance(self) -> float:
+        """The evidence of a symbol, in nats, if decisions are right. Noise can reach zero."""
+        error, is_dfe = float(self.metric["error"]), self.estimate.prefilter["kind"] == Kind.DFE
+        power = 1 if is_dfe else (energy(self.target) + error) * float(self.metric["innovation"])
+        return self.parts / 2 * math.log(power / error) - math.log(len(self.constellation))
+
+    def train(self, samples: SampleBuffer, fit: ChannelFit, known: np.ndarray) -> None:
+        """Run the loops over the symbols `known`, the first of which `fit` was made to.
+
+        If they find that carrier or clock moved within the fit, it is made again on their rows.
+        """
+        count, points = len(known) // RUN * RUN, join(self._points[0])
+        values = np.concatenate([np.zeros(PAST), known])
+        self._set_priors(known_priors(-len(values), values, points, self.parts))
+        self.tuner.move(len(known) - count)
+        fitted = len(fit.symbols) - len(known)
+        stop, center = min(-(-fitted // RUN) * RUN, 0), count + fitted - len(fit.symbols) / 2
+        self.progress["learn_from"] = fitted
+        self.adopt(fit)
+        for attempt in range(1, _REHEARSALS + 1):
+            start = self.tuner.state.copy()
+            snr = fit.snr * fit.taps.shape[1] * max(1 - count / len(known), _SEEN_AGAIN)
+            self.tracker = tracker_after_fit(
+                basin(self.constellation), snr, len(fit.symbols), center
+            )
+            self.remember(-count, values[-count - PAST :][:PAST])
+            self._history_from = -count
+            self.restart()
+            self._rehearse(samples, stop)
+            drift = abs(self.tuner.step / float(start["step"]) - 1) * len(fit.symbols)
+            is_steady = (
+                self.estimate.channel["noise"] > _STEADY_NOISE * fit.noise and drift < _STEADY_CLOCK
+            )
+            if is_steady or attempt == _REHEARSALS or not (better := self._fit_history(HISTORY)):
+                break
+            self._go_back(start)
+            self.adopt(fit := better, is_refit=True)
+        self._rehearse(samples, 0)
+        self.fit = fit
+        # What came before the preamble may have passed for impulses.
+        self.metric["outlier_rate"], self.metric["outlier_power"] = (
+            self.estimate.gains["least_outliers"],
+            1,
+        )
+        self.metric["outlier_runs"], self.tracker["hazard"] = _FIRST_OUTLIER_RUNS, 0
+        self.remember(0, values[-PAST:])
+        self._set_priors(Priors(0, self._priors.costs[:0], self._priors.offsets[:, :0].copy()))
+
+    def adopt(self, fit: ChannelFit, is_refit: bool = False, symbols: float | None = None) -> None:
+        """Take a fit as the estimate, as sure as if it rested on so many `symbols`."""
+        margin = self._margins(fit)
+        self.tuner.shift(is_refit * fit.lag - margin)
+        taps = np.zeros((len(fit.taps) + 2 * margin, fit.taps.shape[1]), fit.taps.dtype)
+        taps[margin:][: len(fit.taps)] = fit.taps
+        self.colour = noise_colour(fit.residual)
+        self.estimate = new_estimate(
+            taps,
+            fit.noise,
+            self.colour,
+            symbols or len(fit.residual),
+            self.parts,
+            self.tuner.passes_dc,
+        )
+        self._design(fit)
+        self._pivot = self._middle_of_weights()
+        self.metric["runs"] = self.estimate.channel["runs"]
+
+    def remember(self, symbol: int, values: np.ndarray) -> None:
+        """Take these as the symbols just before `symbol`."""
+        slots = np.arange(symbol - len(values), symbol) % HISTORY
+        points = join(self._points[0])[: len(self.constellation)]
+        self.labels[slots] = np.abs(values[:, None] - points).argmin(1)
+        self._symbols[:, slots] = split(values, self.parts)
+
+    def detect(
+        self, samples: SampleBuffer, until: int, symbols: np.ndarray, llrs: np.ndarray, learn: bool
+    ) -> None:
+        self.progress["until"], self.tracker["pivot"] = until, self._pivot
+        self._kernel(self.tuner.stream(samples), as_floats(symbols, self.parts), llrs, learn)
+
+    def restart(self, looseness: float = 0, knows_past: bool = False) -> None:
+        self.progress["started"] = self.tuner.symbol
+        self.progress["emitted"] = max(self.tuner.symbol, 0)
+        if looseness:
+            self._history_from = self.tuner.symbol
+            order = len(self.constellation) ** (2 / self.parts)
+            self.metric["error"] = looseness * max(float(self.metric["error"]), _LOOSE / order)
+            self.metric["runs"] = self.estimate.channel["runs"] = 1
+            self.metric["least_error"], self.metric["most_error"], self.metric["most_outliers"] = (
+                0,
+                math.inf,
+                1,
+            )
+
+    def close(self, samples: SampleBuffer, end: int) -> None:
+        """If silence follows, it is known symbols, which protects the last ones."""
+        self.progress["end"], self.progress["stop"] = (
+            end,
+            max(end + _DECISION_DELAY, self.tuner.symbol + 1),
+        )
+        first = end - self.tuner.symbol + round(self.arrival()) + _AFTER_ECHOES
+        signal, noise = self.powers()
+        after = self.tuner.read(samples, first, _LISTENED)
+        points = join(self._points[0])
+        if (
+            energy(after) / after.size < noise + _SILENCE * signal
+            and self.constellation.can_fall_silent
+        ):
+            self._set_priors(known_priors(end, np.zeros(_DECISION_DELAY + RUN), points, self.parts))
+
+    def levels(self) -> list[np.ndarray]:
+        return [self.metric, self.estimate.channel]
+
+    def powers(self) -> tuple[float, float]:
+        taps = self.estimate.taps[MEAN]
+        return energy(taps) / taps.shape[1], float(self.estimate.channel["noise"])
+
+    def arrival(self) -> float:
+        return center_of(self.estimate.taps[MEAN])
+
+    def foretold_error_rate(self) -> float:
+        """Half of the impulses are taken to cost a symbol."""
+        is_dfe = bool(self.estimate.prefilter["kind"] == Kind.DFE)
+        seen = self.estimate.target.tolist(), float(self.metric["error"]), is_dfe
+        if seen != self._foretold[0]:  # it is asked for several times at each status
+            self._foretold = seen, union_error_rate(self.target, *seen[1:], self.constellation)
+        rate = self._foretold[1]
+        impulses = float(self.metric["outlier_rate"] - self.estimate.gains["least_outliers"])
+        return min(rate + impulses / 2, self.constellation.guessing)
+
+    def measurements(self) -> dict[str, Any]:
+        signal, noise = self.powers()
+        return {
+            "snr_db": 10 * math.log10(signal / noise + 1e-10),
+            "channel": self.taps.ravel() / (self.tuner.gain * self.constellation.rms),
+        }
+
+    def recent_symbols(self) -> np.ndarray:
+        """Those that reach the next to be put out."""
+        return join(self._symbols[:, np.arange(self.symbol - PAST, self.symbol) % HISTORY])
+
+    def describe(self) -> dict[str, Any]:
+        """The taps are as sure as a fit to so many `symbols`. `error` is after the prefilter."""
+        channel = self.estimate.channel
+        return {
+            "taps": self.taps,
+            "noise": float(channel["noise"]),
+            "colour": self.colour,
+            "symbols": float(
+                channel["noise"] * channel["in_band"] / self.estimate.variances.mean()
+            ),
+            "recent": self.recent_symbols(),
+            **{
+                name: float(self.metric[name])
+                for name in ("error", "outlier_rate", "outlier_power")
+            },
+        }
+
+    def resume(self, model: Fields) -> None:
+        """Take what `describe` gave. A subclass then sets the prefilter."""
+        kind, symbol = self._sample_type, self.tuner.symbol
+        taps = model.array("taps", kind, range(1, MAX_TAPS + 1), self.tuner.band.branches)
+        self.colour = model.array("colour", kind, range(COLOUR_LAGS + 1))
+        noise, symbols = model.positive("noise"), model.positive("symbols")
+        self.estimate = new_estimate(
+            taps, noise, self.colour, symbols, self.parts, self.tuner.passes_dc
+        )
+        self.metric["outlier_rate"] = model.number("outlier_rate", 1e-9, 1)
+        self.metric["outlier_power"], self.metric["runs"] = (
+            model.positive("outlier_power"),
+            self.estimate.channel["runs"],
+        )
+        self._pivot = self.arrival()  # near enough, until the next fit
+        self.remember(symbol, model.array("recent", kind, PAST))
+        self._history_from = self.progress["emitted"] = self.progress["started"] = symbol
+
+    def _middle_of_weights(self) -> float:
+        """In rows from a symbol's own."""
+        prefilter = self.estimate.prefilter
+        used = self.estimate.weights[..., prefilter["first"] : prefilter["last"]]
+        return center_of(join(used).T) + int(prefilter["first"] - prefilter["lead"])
+
+    def _burst(self) -> Burst:
+        return Burst(
+            self.progress,
+            self.tracker,
+            self.lock,
+            self.metric,
+            self._points,
+            self._priors.costs,
+            self._priors.offsets,
+            self._rows,
+            self._symbols,
+            self.labels,
+            self._heard,
+            self._posteriors,
+        )
+
+    def _typed(self, values: np.ndarray) -> np.ndarray:
+        return (values if self.parts == 2 else values.real).astype(self._sample_type)
+
+    def _set_priors(self, priors: Priors) -> None:
+        self._priors, self.progress["first_prior"] = priors, priors.first
+
+    def _rehearse(self, samples: SampleBuffer, stop: int) -> None:
+        if self.tuner.symbol < stop:
+            self.progress["stop"], self.progress["until"] = stop, RUN
+            self.tracker["pivot"] = self._pivot
+            nothing = (
+                np.empty((2 * RUN, self.parts), np.float32),
+                np.empty((2 * RUN, 0), np.float32),
+            )
+            self._kernel(self.tuner.stream(samples, waits=False), *nothing, True)
+            self.progress["stop"] = NEVER
+
+    def _go_back(self, start: np.ndarray) -> None:
+        """To the symbol at which the tuner was `start`, by the clock as now known."""
+        state = self.tuner.state
+        self.tuner.move(int(start["symbol"]) - self.tuner.symbol)
+        state["frequency"] = start["frequency"]
+        state["phase"] = start["phase"] + start["frequency"] * (state["sample"] - start["sample"])
+
+    def _fit_history(self, most: int) -> ChannelFit | None:
+        """Fit the latest symbols like a preamble, unless they are too few or too regular.
+
+        Its lag counts from the present first tap.
+        """
+        searched, center = self.tuner.symbol, round(self.arrival())
+        first = max(self._history_from, searched - min(most, HISTORY))
+        times = np.arange(first, searched) % HISTORY
+        rows = join(self._rows[..., times[center:]].astype(float)).T
+        received = np.zeros((len(rows) + 2 * MARGIN + 8, rows.shape[1]), rows.dtype)
+        received[MARGIN:][: len(rows)] = rows
+        symbols = join(self._symbols[:, times[: max(len(rows) - _UNSETTLED, 0)]].astype(float))
+        with contextlib.suppress(ValueError):
+            known = Regressors(symbols)
+            fit = fit_channel(received, known)
+            fit.lag, fit.received = fit.lag + center, np.roll(fit.received, center, 0)
+            is_in_time = abs(self.tuner.delay + fit.lag + fit.center) <= MAX_LEAD + _UNSETTLED
+            if is_in_time and known.width >= min(len(self.estimate.variances), len(symbols) // 4):
+                return fit
+        return None

@@ -1,0 +1,281 @@
+"""The detector of the sequence and RBF equalizers: a trellis behind an MMSE-DFE prefilter."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lerbf.detect.detector import NEVER
+from lerbf.detect.equalizer import MOST_ROWS, EqualizerDetector
+from lerbf.estimate.channel_fit import MARGIN, ChannelFit
+from lerbf.estimate.curvature import fit_curvature, is_curved
+from lerbf.fields import Fields
+from lerbf.kernels.equalize import HISTORY, is_phase_noisy
+from lerbf.kernels.estimate import MAX_WINDOW, MEAN, NOISE_FLOOR, Kind
+from lerbf.kernels.lock import RING
+from lerbf.kernels.metric import Costs
+from lerbf.kernels.prefilter import design_prefilter
+from lerbf.kernels.trellis import (
+    FAR,
+    MAX_BRANCHES,
+    MIN_STATES,
+    TRELLIS,
+    WORD_BITS,
+    Nodes,
+    Survivors,
+    equalize_trellis,
+)
+from lerbf.kernels.tuner import RUN, join, split
+from lerbf.signal.constellation import Constellation
+from lerbf.signal.windows import lagged
+from lerbf.sync.samples import SampleBuffer
+from lerbf.sync.tuner import Tuner
+
+_USUAL_BRANCHES = 1024  # at most, unless a curve needs more
+_TAIL_SHARE = 0.03  # of the target's energy, that may be left to feedback alone
+_CLEAR = 130  # squared distance over noise at which an error is rarer than one in 1e8
+_WINDOW_BEYOND = 14  # symbols after the last tap, which a channel with a null makes use of
+_LEAK = 2  # keeps a center within a quarter of the distance to its rival
+_BEAM = 14  # nats: less than an impulse costs, and more than any error rate that can be counted
+
+# The best path stands for all the others while errors and impulses are rarer than this.
+_HARD_ERRORS, _HARD_OUTLIERS = 1e-2, 2e-3
+_REVIEWED_CHANGE = 1.5  # a factor in the noise
+
+_SETTLING = 8 * RUN  # symbols after trouble, before the best path may be trusted again
+_FIRST_REFIT, _REFIT_GROWTH, _LONGEST_FIT = HISTORY, 16, 1 << 18  # symbols
+_PLAIN_PREAMBLE = 96  # symbols from which a straight channel in white noise needs no early refit
+_MOVING, _MOVING_FIT = 0.25, 256  # the share of runs that lag in a fade; symbols fitted in one
+
+
+class TrellisDetector(EqualizerDetector):
+    """As a network it sums over paths, puts out posterior means, and refines its nodes by LER.
+
+    Otherwise it puts out points, and where errors are rare and no ratios are wanted it keeps only
+    the best path, which is the Viterbi algorithm.
+    """
+
+    def __init__(
+        self,
+        tuner: Tuner,
+        constellation: Constellation,
+        parts: int,
+        *,
+        is_network: bool,
+        soft_output: bool,
+    ) -> None:
+        bits = constellation.bits_per_symbol
+        super().__init__(tuner, constellation, parts, 1 << bits)
+        self.settings: np.ndarray = np.array(
+            (bits, 0, 0, is_network, is_network, _BEAM, 0, 0, 1, _LEAK), TRELLIS
+        )
+        self._is_always_soft = is_network or soft_output
+        self.table = np.zeros((2 * parts + 2, 1), np.float32)
+        Nodes.of(self.table).precisions[:] = 1
+        self.is_curved = self.is_unfiltered = False
+        self._fitted_at = self._refit_at = 0
+
+    def train(self, samples: SampleBuffer, fit: ChannelFit, known: np.ndarray) -> None:
+        super().train(samples, fit, known)
+        if len(known) >= 2 * len(fit.symbols) and (better := self._fit_history(HISTORY)):
+            self._refit(better)
+        is_plain = len(known) >= _PLAIN_PREAMBLE and not (self.is_curved or len(self.colour))
+        self._refit_at = _FIRST_REFIT * (_REFIT_GROWTH if is_plain or len(known) >= HISTORY else 1)
+        self.plan()
+
+    def review(self, samples: SampleBuffer, learn: bool) -> None:
+        """Refit now and then, and when the noise rises, which may be a path outside the taps."""
+        is_due = self.symbol >= self._refit_at
+        is_worse = self.metric["error"] > self.metric["most_error"]
+        if learn and (is_due or (is_worse and self.symbol >= self._fitted_at + _FIRST_REFIT // 4)):
+            is_moving = self.estimate.channel["motion"] > _MOVING
+            fit = self._fit_history(_MOVING_FIT if is_moving else HISTORY)
+            self._fitted_at = self.symbol
+            # Tracking follows a fade better than a fit to its past does.
+            is_within = fit and 0 <= fit.lag <= len(self.estimate.variances) - len(fit.taps)
+            if fit and not (is_moving and is_within):
+                self._refit(fit, RUN if is_moving else None)
+        if is_due:
+            self._refit_at = self.symbol + min(_REFIT_GROWTH * max(self.symbol, RUN), _LONGEST_FIT)
+        self.plan()
+
+    def plan(self) -> None:
+        """Suit the trellis and the search to the noise, until that changes."""
+        rate, error = self.foretold_error_rate(), float(self.metric["error"])
+        is_hard = rate < _HARD_ERRORS and self.metric["outlier_rate"] < _HARD_OUTLIERS
+        is_soft = (
+            self._is_always_soft
+            or not is_hard
+            or is_phase_noisy(self.estimate, self.tracker, Costs(self.metric, self.parts).error)
+        )
+        if self._grow() or is_soft != self.settings["is_soft"] or self.tuner.symbol == self.symbol:
+            self.rewind(self.symbol)
+            self.restart(is_soft=is_soft)
+        # A soft search that could be hard is looked at again, ever less often.
+        may_harden = is_soft and is_hard and not self._is_always_soft
+        self.review_at = min(
+            self._refit_at, self.symbol + max(self.symbol, _SETTLING) if may_harden else NEVER
+        )
+        if not is_soft:
+            self._recent_rate = None
+        self.metric["least_error"], self.metric["most_error"] = (
+            error / _REVIEWED_CHANGE**2,
+            error * _REVIEWED_CHANGE,
+        )
+        self.metric["most_outliers"] = 1 if is_soft else _HARD_OUTLIERS
+
+    def restart(
+        self, looseness: float = 0, knows_past: bool = False, is_soft: bool | None = None
+    ) -> None:
+        """By default it sums over paths for a while, unless known symbols leave only one."""
+        super().restart(looseness)
+        symbol, bits = self.tuner.symbol, int(self.settings["bits"])
+        if is_soft is None:
+            is_soft, self.review_at = symbol >= 0, symbol + _SETTLING
+        self.settings["is_soft"] = is_soft
+        branches = self.table.shape[1]
+        states, word = branches >> bits, 0
+        for label in self.labels.take(
+            np.arange(symbol - WORD_BITS // bits, symbol), mode="wrap"
+        ).tolist():
+            word = word << bits | label
+        words = np.zeros((RING, states), np.uint32)
+        words[(symbol - 1) % RING] = np.arange(states) + word // states * states
+        scores = np.zeros((2, states), np.float32)
+        scores[0] = 0 if is_soft else FAR
+        if looseness and not knows_past:
+            scores[0] = 1 / states
+        else:
+            scores[0, word % states] = is_soft
+        flows = np.zeros((RING * is_soft, branches + 2 * states), np.float32)
+        self._search = scores, words, flows, np.zeros(RING, np.uint64)
+
+    def measurements(self) -> dict[str, Any]:
+        fields = {"curved": self.is_curved, "num_centers": self.table.shape[1]}
+        network = {"network": "recurrent"} if self.settings["puts_means"] else {}
+        return {**super().measurements(), **fields, **network}
+
+    def describe(self) -> dict[str, Any]:
+        """`table` has the nodes: see `lerbf.kernels.trellis.Nodes`."""
+        nodes = {"table": self.table, "curved": self.is_curved, "unfiltered": self.is_unfiltered}
+        return {"kind": "trellis", **super().describe(), **nodes}
+
+    def resume(self, model: Fields) -> None:
+        super().resume(model)
+        bits, self.is_curved, self.is_unfiltered = (
+            int(self.settings["bits"]),
+            bool(model["curved"]),
+            bool(model["unfiltered"]),
+        )
+        self.table = model.array(
+            "table", np.float32, 2 * self.parts + 2, range(MIN_STATES << bits, MAX_BRANCHES + 1)
+        )
+        self.settings["memory"] = memory = (self.table.shape[1].bit_length() - 1) // bits - 1
+        model.array("table", np.float32, None, 1 << bits * (memory + 1))
+        self.settings["has_table"] |= self.is_curved
+        self._design(None)
+        self.metric["error"] = (
+            self.metric["error"] if model["error"] is None else model.positive("error")
+        )
+        self._fitted_at, self._refit_at = self.symbol, self.symbol + _FIRST_REFIT
+        self.plan()
+
+    def _kernel(self, stream: Any, *outputs: Any) -> None:
+        survivors = Survivors(self.settings, self.table, *self._search)
+        equalize_trellis(stream, self.estimate, self._burst(), survivors, *outputs)
+
+    def _refit(self, fit: ChannelFit, symbols: float | None = None) -> None:
+        self.rewind(self.symbol)
+        self.adopt(fit, is_refit=True, symbols=symbols)
+        self.fit, self._history_from = fit, self.symbol
+        self.restart()
+
+    def _margins(self, fit: ChannelFit) -> int:
+        """A curved channel is searched unfiltered if it can be: a filter smears the curve."""
+        was_curved, self.is_curved = self.is_curved, is_curved(fit)
+        if was_curved:
+            self._set_curve(np.zeros(1))
+        is_short = len(fit.taps) * self.constellation.bits_per_symbol < MAX_BRANCHES.bit_length()
+        self.is_unfiltered = self.is_curved and fit.taps.shape[1] == 1 and is_short
+        return 0 if self.is_unfiltered else super()._margins(fit)
+
+    def _design(self, fit: ChannelFit | None) -> None:
+        estimate, (length, branches) = self.estimate, self.estimate.taps.shape[1:]
+        prefilter, noise = estimate.prefilter, float(estimate.channel["noise"])
+        if self.is_unfiltered:
+            prefilter["kind"], prefilter["length"], estimate.weights[0, 0, 0] = Kind.NONE, length, 1
+            spectrum = np.abs(np.fft.fft(self.taps[:, 0], 64)) ** 2 + noise
+            self.metric["innovation"] = math.exp(np.log(spectrum).mean()) / spectrum.mean()
+        else:
+            lead = -((1 - len(estimate.whitener)) // branches)
+            rows = min(length + _WINDOW_BEYOND, MOST_ROWS - math.ceil(self.tuner.delay))
+            prefilter["kind"], prefilter["lead"], prefilter["window"] = (
+                Kind.DFE,
+                lead,
+                min(lead + rows, MAX_WINDOW),
+            )
+        design_prefilter(estimate)
+        self.metric["error"] = max(noise * float(prefilter["error_share"]), NOISE_FLOOR)
+        self._grow()
+        if self.is_curved and fit:
+            self._bend(fit)
+
+    def _grow(self) -> bool:
+        """Give the states enough symbols to span most of the target, or to make errors rare."""
+        bits, target = int(self.settings["bits"]), self.target
+        needed = len(target) - 1
+        if not self.is_unfiltered:
+            energies = (target * target.conj()).real.cumsum()
+            spacing = self.constellation.spacing / self.constellation.rms
+            enough = min(
+                (1 - _TAIL_SHARE) * energies[-1], _CLEAR * float(self.metric["error"]) / spacing**2
+            )
+            needed = min(
+                int(np.argmax(energies >= enough)), (_USUAL_BRANCHES.bit_length() - 1) // bits - 1
+            )
+        memory = max(needed, -((1 - MIN_STATES.bit_length()) // bits))
+        if memory <= self.settings["memory"]:
+            return False
+        self.settings["memory"] = memory
+        self.table = np.tile(self.table, (1 << bits * (memory + 1)) // self.table.shape[1])
+        return True
+
+    def _set_curve(self, offsets: np.ndarray) -> None:
+        nodes = Nodes.of(self.table)
+        nodes.offsets[:] = nodes.anchors[:] = split(offsets, self.parts)
+
+    def _bend(self, fit: ChannelFit) -> None:
+        """Offset the centers by the curve. What is linear in it is left to the taps."""
+        estimate, bits, span = (
+            self.estimate,
+            int(self.settings["bits"]),
+            int(self.settings["memory"]) + 1,
+        )
+        prefilter, points, target = estimate.prefilter, join(self._points[0]), self.target
+        target = np.concatenate([target, np.zeros(max(span - len(target), 0))])
+        first = (
+            MARGIN
+            + fit.lag
+            - (len(estimate.variances) - len(fit.taps)) // 2
+            - int(prefilter["lead"])
+        )
+        used = np.arange(int(prefilter["first"]), int(prefilter["last"]))
+        times = first + np.arange(len(target) - 1, len(fit.symbols))
+        windows = fit.received.take(times[:, None] + used, 0, mode="clip")
+        heard = np.tensordot(windows, join(estimate.weights)[:, used].T, 2)
+        recent = lagged(fit.symbols, len(target))
+        shrinkage = float(self.metric["error"]) * (not self.is_unfiltered)
+        patterns = points[
+            np.arange(self.table.shape[1])[:, None] >> bits * np.arange(span) & len(points) - 1
+        ]
+        errors = heard - recent @ target + shrinkage * recent[:, 0]
+        correction, offsets, left = fit_curvature(recent, errors, target, patterns)
+        slopes = np.linalg.lstsq(patterns, offsets, rcond=None)[0]
+        if self.is_unfiltered:
+            length = len(fit.taps)
+            estimate.taps[MEAN, :, 0] += self._typed((correction + slopes)[:length] + 0j)
+            design_prefilter(estimate)
+        self._set_curve(offsets - patterns @ slopes)
+        self.settings["has_table"], self.metric["error"] = True, max(left, NOISE_FLOOR)

@@ -1,0 +1,132 @@
+"""The CDMA receiver: chips in, and the symbols of one user or of all out."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from lerbf import checks
+from lerbf.detect.cdma.all_users import AllUsersTrainer
+from lerbf.detect.cdma.codes import unit_codes
+from lerbf.detect.cdma.preambles import Preambles
+from lerbf.detect.cdma.signature_fit import MAX_CARRIER
+from lerbf.detect.cdma.single_user import SingleUserDetector, SingleUserTrainer
+from lerbf.detect.detector import Detector
+from lerbf.fields import Fields
+from lerbf.kernels.cell import MAX_CHIPS, MAX_USERS
+from lerbf.receivers.receiver import STATUS_INTERVAL, Receiver, Start
+from lerbf.sync.band import Band
+from lerbf.sync.samples import SampleBuffer
+from lerbf.sync.tuner import Tuner
+
+_MAX_TRAINING_CHIPS = 1 << 21
+
+
+class CdmaDetector(Receiver):
+    """Learns the users' signatures from their preambles. It takes one sample a chip.
+
+    A flat `training_sequence` is one user's, among others who are unknown. `num_centers`, `rho`,
+    `step` and `decay` then set that user's RBF network. With one row for each user in the signal
+    it detects them all, and puts out one column a user. `codes`, one row a user, are optional and
+    let a shorter preamble do. The rest are as for the equalizers.
+
+    >>> rng = np.random.default_rng(0)
+    >>> sent, codes = rng.choice([-1.0, 1.0], (1000, 6)), rng.choice([-1, 1], (6, 8))
+    >>> chips = np.convolve((sent @ codes).ravel(), [0.8, 0.6, 0.5]) + rng.normal(0, 0.1, 8002)
+    >>> symbols = CdmaDetector([-1, 1], sent[:64].T, 8).receive(chips)
+    >>> bool((np.sign(symbols[64:1000]) == sent[64:]).all())
+    True
+    """
+
+    def __init__(
+        self,
+        constellation: Any,
+        training_sequence: ArrayLike,
+        spreading_factor: int,
+        *,
+        codes: ArrayLike | None = None,
+        num_centers: int | None = None,
+        rho: float | None = None,
+        step: float | None = None,
+        decay: float | None = None,
+        payload_length: int | None = None,
+        soft_output: bool = False,
+        frozen: bool = False,
+        status_interval: int = STATUS_INTERVAL,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        chips = checks.integer("spreading_factor", spreading_factor, 2, MAX_CHIPS)
+        training = checks.finite_array("training_sequence", training_sequence, (1, 2))
+        users, length = np.atleast_2d(training).shape
+        if users > length > 0 and codes is None:  # with codes, so short a preamble can do
+            raise ValueError(
+                f"training_sequence has the shape {training.shape}: it needs one row a user, and "
+                "one column a symbol"
+            )
+        checks.integer("the number of rows (users) in training_sequence", users, 1, MAX_USERS)
+        checks.integer("the preamble's length in chips", length * chips, high=_MAX_TRAINING_CHIPS)
+        super().__init__(
+            constellation, training, Band(chips, 0, MAX_CARRIER, resamples=False),
+            payload_length=payload_length, soft_output=soft_output, frozen=frozen,
+            status_interval=status_interval, dtype=dtype,
+        )  # fmt: skip
+        known = self.constellation.unit_points[np.atleast_2d(self.training)]
+        self._codes = None if codes is None else self._checked(codes, users)
+        preambles = Preambles(known, chips, self._codes)
+        network: dict[str, Any] = {
+            "num_centers": num_centers,
+            "rho": rho,
+            "step": step,
+            "decay": decay,
+        }
+        self._trainer: SingleUserTrainer | AllUsersTrainer
+        if training.ndim == 1:
+            self._trainer = SingleUserTrainer(self.constellation, preambles, **network)
+        else:
+            _refuse_for_all_users(network)
+            self._trainer = AllUsersTrainer(self.constellation, preambles)
+
+    def tune(self, **settings: float | None) -> None:
+        """Change `step`, `decay` or `rho`, now and for later bursts. None is the default."""
+        if isinstance(self._trainer, AllUsersTrainer):
+            _refuse_for_all_users(settings)
+            return
+        self._trainer.options.tune(settings)
+        if isinstance(self.detector, SingleUserDetector):
+            self.detector.tune(self._trainer.options.settings)
+
+    def settings(self) -> dict[str, Any]:
+        settings = {**super().settings(), "spreading_factor": self.sps, "codes": self._codes}
+        if isinstance(self._trainer, SingleUserTrainer):
+            options = self._trainer.options
+            settings |= {name: options.settings.get(name) for name in ("rho", "step", "decay")}
+            settings["num_centers"] = options.num_centers
+        return settings
+
+    def _resume_detector(self, tuner: Tuner, model: Fields, parts: int) -> Detector:
+        detector = self._trainer.new_detector(tuner)
+        detector.resume(model, parts)
+        return detector
+
+    def _checked(self, codes: ArrayLike, users: int) -> np.ndarray:
+        rows = unit_codes(codes)
+        if rows.shape[1] != self.sps:
+            raise ValueError(
+                f"codes have {rows.shape[1]} chips, but spreading_factor is {self.sps}"
+            )
+        if len(rows) != users:
+            raise ValueError(f"codes has {len(rows)} rows, but training_sequence has {users}")
+        if np.iscomplexobj(rows) and not (self._samples or self._open(True)).parts == 2:
+            raise ValueError("codes are complex, so the samples must be complex too")
+        return rows
+
+    def _train(self, samples: SampleBuffer, start: Start) -> Detector:
+        return self._trainer.train(samples, int(start.sample))
+
+
+def _refuse_for_all_users(settings: dict[str, Any]) -> None:
+    for name, value in settings.items():
+        if value is not None:
+            raise ValueError(f"{name} sets one user's network: training_sequence must be flat")

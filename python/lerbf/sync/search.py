@@ -1,0 +1,259 @@
+"""Finding a known preamble in a stream whose gain, DC, channel, carrier and clock are unknown.
+
+1. A screen correlates products of the samples' phases, a few symbols apart, with those of the
+   preamble. No carrier offset changes their size, and it passes about one start in 30,000.
+2. At each peak that passes, a periodogram finds the strongest path and its carrier.
+3. Least squares says what share of the preamble a short equalizer could make of those samples. If
+   they have nothing to do with it, that share has a beta distribution whatever their power and
+   colour, which sets the threshold.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lerbf import checks
+from lerbf.kernels.preamble import FEW_PLACES, LEVELS, explain_preamble, screen, screen_by_fft
+from lerbf.kernels.tuner import DC_PIECES, PIECE, Stream, join, split, tune_pieces
+from lerbf.sync import template
+from lerbf.sync.band import Band
+from lerbf.sync.carrier import Periodogram, products_by_lag
+from lerbf.sync.samples import SampleBuffer
+from lerbf.sync.tuner import Tuner
+
+FALSE_ALARM_RATE = 1e-8
+MIN_SYMBOLS, MAX_SYMBOLS = 16, 1 << 16
+
+_SEGMENT = 256  # symbols over which carrier and clock may be taken to stand still
+_MOST_SCREENED = 1 << 13  # chips
+_LAGS = 4  # products in the screen; twice as many where each tells less
+_SHORT = 64  # symbols, up to which that is so
+_STILL = 0.2  # cycles that a carrier may turn in the screen, if that is to be coherent
+_AFFORDABLE = 3e-5  # a share of starts whose fits take less time than the screen
+_GENEROUS = 600  # the screen passes this many times the false alarms that the fits may
+_PATHS = 5  # neighbouring starts whose scores are also added, for a channel with no strong path
+_REACH = 4  # symbols on each side of the equalizer's middle
+_ECHO, _SAME_BURST = 8, 32  # symbols to wait for a stronger path, and after which none comes
+_MOST_WAIT = 136  # symbols: keeps a receiver's latency within the preamble and 256
+_TILE = 1 << 20  # floats of rows at a time, over all lanes
+
+
+class Found(NamedTuple):
+    position: float  # the sample at which the first symbol's strongest path peaks
+    offset: float  # of the carrier, in cycles a symbol
+
+
+class _Match(NamedTuple):
+    row: int
+    share: float
+    found: Found
+
+
+class PreambleSearch:
+    """Reports each preamble at most `latency` symbols after its start.
+
+    For CDMA, `symbols` are chips and `chips` is the spreading factor. The band's symbols are then
+    chips too. If `patient`, it waits a whole preamble for a better match.
+    """
+
+    def __init__(
+        self,
+        symbols: np.ndarray,
+        band: Band,
+        false_alarm_rate: float = FALSE_ALARM_RATE,
+        chips: int = 1,
+        patient: bool = False,
+    ) -> None:
+        self.band, self._radius = band, max(_REACH, chips)
+        self._code, self._stride = np.ones(1, np.float32), 1  # rows from a symbol to the next
+        if chips > 1 and (user := template.one_user(symbols, chips)):
+            symbols, self._code = user
+            self._stride, chips = chips, 1
+        self._symbols, self._chips = template.upright(symbols), chips
+        self._freedom = template.filled_share(self._symbols, chips)
+        self._segments = template.unit_segments(self._symbols, _SEGMENT * chips)
+        self._reach = min(len(symbols) // MIN_SYMBOLS, _REACH)
+        self._span = len(symbols) * self._stride
+        sidelobe = min(template.last_sidelobe(self._symbols, self._freedom), _MOST_WAIT * chips)
+        self._wait = max((sidelobe + _ECHO) * self._stride, patient * (self._span - self._stride))
+        self._behind = self._radius + _REACH * self._stride
+        self._ahead = self._span + self._behind + len(self._code) - 1
+        filtering = math.ceil((band.bank.shape[1] / 2 + 1) / band.sps) * band.resamples
+        self.latency = self._ahead + self._wait + 2 * self._radius + PIECE + filtering
+        self.history = (
+            self.latency + (DC_PIECES + 2) * PIECE
+        )  # symbols that it looks back on opening
+        self._rows = np.empty((0, 0, 0, 0), np.float32)  # [lane, part, branch, row]
+        self.false_alarm_rate = false_alarm_rate
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether the samples must be."""
+        return np.iscomplexobj(self._symbols) or np.iscomplexobj(self._code)
+
+    @property
+    def false_alarm_rate(self) -> float:
+        return self._false_alarm_rate
+
+    @false_alarm_rate.setter
+    def false_alarm_rate(self, rate: float) -> None:
+        self._false_alarm_rate = checks.positive("false_alarm_rate", rate, high=0.01)
+        if self._rows.size:
+            self._set_thresholds()
+
+    def open(self, parts: int, end: float = 0, searched: float = 0) -> None:
+        """Start on a stream with so many parts, of which `end` samples have come.
+
+        Preambles before the sample `searched` have been reported.
+        """
+        self.searched, position = searched, max(end - self.latency * self.band.sps, 0)
+        offsets, self._carriers = self.band.lanes(parts == 2)
+        self._carriers *= self._stride
+        self._tuners = [Tuner(self.band, 0, 0, offset) for offset in offsets]
+        for tuner in self._tuners:
+            tuner.state["limit"] = math.inf
+        screened = self._symbols[: min(_SEGMENT * self._chips, _MOST_SCREENED)]
+        lags = _LAGS * (2 if len(screened) <= _SHORT or not np.iscomplexobj(screened) else 1)
+        is_still = self._carriers * len(screened) < _STILL
+        self._lags = np.arange(1, lags + 1, dtype=np.int32) * self._chips
+        self._lags = np.zeros(1, np.int32) if is_still else self._lags
+        places = template.quadrant_places(screened, self._lags)
+        self._places = np.where(places < 0, places, places * self._stride)
+        self._lags *= self._stride
+
+        self._piece = math.floor(position / (PIECE * self.band.sps))  # the next to be tuned
+        self._next = self._piece * PIECE  # the next start to be tried
+        self._origin = self._next - self._behind  # the row that `_rows` begins with
+        self._rows = np.zeros((len(offsets), parts, self.band.branches, self._behind), np.float32)
+        self._best: _Match | None = None  # may yet be bettered
+        self._last: _Match | None = None
+        self._set_thresholds()
+
+    def advance(self, samples: SampleBuffer) -> list[Found]:
+        """The preambles that the samples so far have made certain."""
+        found: list[Found] = []
+        last = int(
+            (samples.end - self.band.bank.shape[1] // 2 - 1 * self.band.resamples)
+            / (PIECE * self.band.sps)
+        )
+        most = max(_TILE // (PIECE * math.prod(self._rows.shape[:3])), self._ahead // PIECE)
+        while (count := min(last - self._piece, most)) > 0:
+            self._tune(samples, count)
+            if (stop := self._piece * PIECE - self._ahead) > self._next:
+                self._try_starts(stop, found)
+        return found
+
+    def _tune(self, samples: SampleBuffer, count: int) -> None:
+        filled = self._piece * PIECE - self._origin
+        if filled + count * PIECE > self._rows.shape[-1]:
+            spent = self._next - self._behind - self._origin
+            kept, filled = self._rows[..., spent:filled], filled - spent
+            if 2 * filled + count * PIECE > self._rows.shape[-1]:
+                self._rows = np.zeros((*kept.shape[:3], 2 * filled + count * PIECE), np.float32)
+            self._rows[..., :filled] = kept
+            self._origin += spent
+        for tuner, rows in zip(self._tuners, self._rows, strict=True):
+            stream = Stream(tuner.state, self.band.search_bank, samples.data, samples.origin, 0)
+            tune_pieces(stream, self._piece, rows, filled, count)
+        self._piece += count
+
+    def _try_starts(self, stop: int, found: list[Found]) -> None:
+        first, count = self._next - self._origin, stop - self._next
+        matches = []
+        for tuner, rows in zip(self._tuners, self._rows, strict=True):
+            at = first
+            if len(self._code) > 1:
+                at, rows = (
+                    self._behind,
+                    self._despread(rows[..., first - self._behind : first + count + self._ahead]),
+                )
+            for peak in self._peaks(rows, at, count):
+                if match := self._verify(rows, at + peak, self._next + peak, tuner):
+                    matches.append((self._next + peak, match))
+        for _, match in sorted(matches):
+            self._settle(match.row, found)
+            last = self._last
+            # Inside a preamble only a better match counts: the first was a copy of its beginning.
+            is_new = not last or match.row >= last.row + self._span - self._stride
+            if last and match.row > last.row + _SAME_BURST * self._stride:
+                is_new |= match.share > last.share
+            if is_new and (not self._best or match.share > self._best.share):
+                self._best = match
+        self._next = stop
+        self._settle(stop - self._radius, found)
+
+    def _settle(self, now: int, found: list[Found]) -> None:
+        if self._best and now > self._best.row + self._wait:
+            if self._best.found.position >= self.searched or not self.searched:
+                found.append(self._best.found)
+                self.searched = self._best.found.position + _SAME_BURST * self.band.sps
+            self._last, self._best = self._best, None
+
+    def _despread(self, rows: np.ndarray) -> np.ndarray:
+        return split(np.array([np.correlate(row, self._code) for row in join(rows)]), len(rows))
+
+    def _peaks(self, rows: np.ndarray, first: int, count: int) -> list[int]:
+        """Those of `count` starts that pass the screen, and score highest within the radius."""
+        radius, side = self._radius, _PATHS // 2 * self._stride
+        scores = np.empty((rows.shape[1], count + 2 * (radius + side)), np.float32)
+        method = screen if self._places.shape[2] <= FEW_PLACES else screen_by_fft
+        method(rows, first - radius - side, self._lags, self._places, scores)
+        width = count + 2 * radius
+        spread = sum(scores[:, path * self._stride :][:, :width] for path in range(_PATHS))
+        merits = np.maximum(scores[:, side:-side], spread * self._spread_weight).max(0)
+        return [
+            at
+            for at in np.flatnonzero(merits[radius:-radius] > self._least_score).tolist()
+            if merits[at : at + 2 * radius + 1].argmax() == radius
+        ]
+
+    def _verify(self, rows: np.ndarray, at: int, row: int, tuner: Tuner) -> _Match | None:
+        """Fit the preamble near the column `at` of these rows, which is the stream's row `row`."""
+        radius, stride, reach = self._radius, self._stride, self._reach
+        values = join(rows[..., at - self._behind : at + self._span + self._behind])
+        scale = np.abs(values).max()
+        values = values / (scale or 1)
+        known = self._symbols[: self._segments.shape[2]]
+        near = values[:, self._behind - radius :].T
+        periodogram = Periodogram(
+            products_by_lag(near, known, 2 * radius + 1, stride), self._carriers
+        )
+        frequency, _, powers = periodogram.peak()
+        lag, branch = divmod(int(powers.argmax()), len(values))
+        lag -= radius
+        taken = values[branch, self._behind + lag - reach * stride :: stride][
+            : len(self._symbols) + 2 * reach
+        ]
+        if frequency:
+            taken = taken * np.exp(-1j * math.tau * frequency * np.arange(len(taken)))
+        shares = np.empty(2)
+        floats = np.ascontiguousarray(taken, values.dtype).view(np.float32)
+        explain_preamble(floats.reshape(len(taken), -1), self._segments, reach, shares)
+        if not (shares > self._least_shares).any():
+            return None
+        # A code's sidelobe can be as clean as its peak, but is weaker.
+        share = shares[0] * (float(scale) ** 2 * taken.var() if len(self._code) > 1 else 1)
+        position = (row + lag + branch / len(values)) * self.band.sps
+        return _Match(row + lag, float(share), Found(position, tuner.offset + frequency / stride))
+
+    def _set_thresholds(self) -> None:
+        from scipy.special import betaincinv, gammainccinv
+
+        lanes, parts, branches, _ = self._rows.shape
+        segments, targets, length = self._segments.shape
+        rate = self._false_alarm_rate * self.band.input_sps / (lanes * branches)
+        rate = min(rate, 0.5) / (1 + 4 * self._carriers * length)  # for each carrier tried
+        weights, fits = parts * np.array([1, 2 * self._reach + 1]), segments * targets
+        spare = np.maximum(self._freedom * length - 1 - weights, 1)
+        self._least_shares = 1 - betaincinv(fits * spare / 2, fits * weights / 2, rate / 2)
+
+        # Real symbols that are not the preamble fill only half of each sum's dimensions.
+        passed = min(max(_AFFORDABLE, _GENEROUS * rate), 0.5)
+        shape = len(self._lags) * targets / 2
+        one, several = (gammainccinv(shape * paths, passed) / shape for paths in (1, _PATHS))
+        # Spread data passes more often than noise, and the fits ask as much more of it.
+        chance = LEVELS**2 * np.count_nonzero(self._places >= 0) * max(0.5 / self._freedom, 1)
+        self._least_score, self._spread_weight = float(chance * one), np.float32(one / several)

@@ -1,0 +1,171 @@
+"""The tuner that all receivers share: gain, DC, IQ imbalance, carrier and clock."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lerbf.fields import Fields
+from lerbf.kernels.tuner import TUNER, Stream, move, tune
+from lerbf.sync.band import Band
+from lerbf.sync.samples import SampleBuffer
+
+CLIP = 8.0  # tuned samples have a deviation near 1, so only spikes reach this
+_MOST_DELAY = 128  # symbols: more than any channel and window make
+_NO_STEP = -(1 << 62)
+_ROUNDING = 1e-13  # of the DC's power: less variation than this is all that floats can hold
+_DC_PASSED = 0.7  # cycles a symbol: with a carrier further off, the filter takes DC out
+
+
+class NoPreamble(ValueError):
+    """The samples at a tag do not hold the preamble. The text says why."""
+
+
+class Tuner:
+    """Reads the stream as rows, one a symbol, each with the band's polyphase branches.
+
+    It stands at the row of one symbol, which starts `delay` symbols after that symbol's own time.
+    `state` is its record in `lerbf.kernels.tuner`.
+    """
+
+    def __init__(self, band: Band, position: float, symbol: int = 0, offset: float = 0) -> None:
+        self.band, self.delay = band, 0.0
+        sample, fraction = divmod(position, 1)
+        self.state: np.ndarray = np.array(
+            (symbol, sample, fraction, band.sps, band.sps, 0, band.frequency(offset), 1, 0, 0, CLIP,
+             0, _NO_STEP, 1, 0),
+            TUNER,
+        )  # fmt: skip
+
+    @property
+    def symbol(self) -> int:
+        return int(self.state["symbol"])
+
+    @property
+    def position(self) -> float:
+        """In samples."""
+        return int(self.state["sample"]) + float(self.state["fraction"])
+
+    @property
+    def step(self) -> float:
+        return float(self.state["step"])
+
+    @property
+    def gain(self) -> float:
+        return float(self.state["gain"])
+
+    @property
+    def offset(self) -> float:
+        """Of the carrier from the band's, in cycles a symbol."""
+        return float(self.state["frequency"]) * self.band.sps / math.tau - self.band.carrier
+
+    @property
+    def passes_dc(self) -> bool:
+        return not self.band.resamples or abs(self.band.carrier + self.offset) < _DC_PASSED
+
+    def time_of(self, symbol: float) -> float:
+        """The sample at which a symbol is due, by the present clock."""
+        return self.position + (symbol - self.symbol - self.delay) * self.step
+
+    def stream(self, samples: SampleBuffer, waits: bool = True) -> Stream:
+        limit = samples.limit if waits else math.inf
+        return Stream(self.state, self.band.bank, samples.data, samples.origin, limit)
+
+    def level(self, samples: SampleBuffer, symbols: int) -> None:
+        """Set DC and gain by the samples of the next symbols, or raise `NoPreamble`."""
+        first = int(self.state["sample"])
+        seen = samples.values(first, first + round(symbols * self.step))
+        seen = seen.astype(complex if samples.parts == 2 else float)
+        dc = seen.sum() / max(len(seen), 1)
+        seen -= dc
+        power = np.vdot(seen, seen).real / max(len(seen), 1)
+        if not power > max(_ROUNDING * abs(dc) ** 2, 1e-60):
+            raise NoPreamble("the samples are silent")
+        self.state["dc"], self.state["gain"] = dc, power**-0.5
+
+    def move(self, symbols: int) -> None:
+        move(self.state, symbols)
+
+    def shift(self, rows: int) -> None:
+        """Start each symbol's row this many symbols later."""
+        self.move(rows)
+        self.state["symbol"] -= rows
+        self.delay += rows
+
+    def postpone(self, samples: int) -> None:
+        """The same by whole samples, before any phase has been fitted."""
+        self.state["sample"] += samples
+        self.delay += samples / self.step
+
+    def retune(self, offset: float) -> None:
+        """To this carrier, with the phase kept where the tuner stands."""
+        change = self.band.frequency(offset) - float(self.state["frequency"])
+        self.state["frequency"] += change
+        self.state["phase"] -= change * float(self.state["fraction"])
+
+    def read(self, samples: SampleBuffer, first: int, count: int) -> np.ndarray:
+        """Rows from `first` past the tuner on. Samples that cannot be seen count as zeros."""
+        out = np.empty((samples.parts, self.band.branches, -(-count // 16) * 16), np.float32)
+        tune(self.stream(samples), first, out)
+        return (
+            out[..., :count]
+            .T.astype(float, order="C")
+            .view(complex if len(out) == 2 else float)[..., 0]
+        )
+
+    def rotor(self, first: int, count: int) -> np.ndarray:
+        """What a constant of one after the gain becomes in those rows."""
+        branches, frequency = self.band.branches, float(self.state["frequency"])
+        phase = float(self.state["phase"]) + frequency * (
+            float(self.state["fraction"]) + first * self.step
+        )
+        return turning((count, branches), frequency * self.step, phase)
+
+    def describe(self) -> dict[str, Any]:
+        """`position` is in input samples, and `phase` is the carrier's there."""
+        state = self.state
+        return {
+            "symbol": self.symbol,
+            "position": self.position * self.band.decimation,
+            "delay": self.delay,
+            "clock_offset_ppm": (self.step / self.band.sps - 1) * 1e6,
+            "carrier_offset": self.offset,
+            "phase": float(state["phase"] + state["frequency"] * state["fraction"]),
+            "gain": self.gain,
+            "dc": complex(state["dc"]),
+            "image": complex(state["image"]),
+        }
+
+    @classmethod
+    def from_model(cls, band: Band, model: Fields) -> Tuner:
+        position, offset = (
+            model.number("position") / band.decimation,
+            model.number("carrier_offset"),
+        )
+        tuner = cls(band, position, model.integer("symbol", 0), offset)
+        state, tuner.delay = tuner.state, model.number("delay", -_MOST_DELAY, _MOST_DELAY)
+        state["step"] *= 1 + 1e-6 * band.resamples * model.number("clock_offset_ppm", -1e4, 1e4)
+        state["phase"] = model.number("phase") - state["frequency"] * state["fraction"]
+        state["gain"], state["dc"], state["image"] = (
+            model.positive("gain"),
+            *(model.array(name, complex) for name in ("dc", "image")),
+        )
+        return tuner
+
+    def status(self) -> dict[str, Any]:
+        clipped, self.state["clipped"] = bool(self.state["clipped"]), 0
+        return {
+            "carrier_offset": self.offset,
+            "clock_offset_ppm": (self.step / self.band.sps - 1) * 1e6,
+            "clipped": clipped,
+        }
+
+
+def turning(shape: tuple[int, ...], frequency: float, phase: float = 0) -> np.ndarray:
+    """What takes a carrier out of rows of this shape. It has `frequency` radians a row."""
+    if not (frequency or phase):
+        return np.ones(shape)
+    rows = np.exp(-1j * (phase + frequency * np.arange(shape[0])))
+    return rows[:, None] * np.exp(-1j * frequency / shape[1] * np.arange(shape[1]))
