@@ -325,7 +325,7 @@ private:
             predict(means, first, last, expected + 0);
         }
         const Costs& costs = run.costs;
-        V scores = hn::Zero(d), squares = scores, sum = scores;
+        V scores = hn::Zero(d), missing = scores, sum = scores;
         for (Time t = vector_of(first); t < last; t += N) {
             const C heard = C::load(run.filtered + t), drawn = C::load(model + t);
             const V weight =
@@ -337,14 +337,19 @@ private:
                 hn::IfThenElseZero(is_counted, hn::Mul(weight, (heard * mean.conj()).im));
             const V power = hn::NegMulAdd(hn::Set(d, run.bonus * costs.error),
                                           C::load(run.symbols() + t).norm(), drawn.norm());
-            scores = hn::Add(scores, score), squares = hn::MulAdd(score, score, squares);
+            scores = hn::Add(scores, score);
+            if (search.is_soft) {
+                const V as_drawn =
+                    hn::IfThenElseZero(is_counted, hn::Mul(weight, (heard * drawn.conj()).im));
+                missing = hn::NegMulAdd(score, score, hn::MulAdd(as_drawn, as_drawn, missing));
+            }
             sum = hn::Add(sum, hn::IfThenElseZero(is_counted, hn::Mul(weight, power)));
         }
         float information = std::max(total(sum), 1 / kUnmeasured);
-        if (search.is_soft && information > 1 / kUnmeasured && run.costs.error > 2 * kNoiseFloor) {
+        if (search.is_soft && information > 1 / kUnmeasured) {
             const double step = kEfficiencyStep * double(last - first);
-            metric.efficiency +=
-                step * (std::min(total(squares) / information, 2.f) - metric.efficiency);
+            metric.efficiency += step * (1 - std::clamp(total(missing) / information, -2.f, 2.f) -
+                                         metric.efficiency);
             metric.efficiency = std::clamp(metric.efficiency, kLeastEfficiency, 1.);
         }
         information *= float(metric.efficiency);

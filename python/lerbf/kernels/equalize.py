@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from lerbf.kernels.estimate import NOISE_FLOOR, Estimate, Kind, energy, learn_channel
+from lerbf.kernels.estimate import Estimate, Kind, energy, learn_channel
 from lerbf.kernels.lock import RING, Alert, is_credible, judge
 from lerbf.kernels.metric import Costs, learn_metric
 from lerbf.kernels.prefilter import design_prefilter, is_stale
@@ -287,11 +287,12 @@ def _follow_phase(run: Run, search: Search, settled: int, first: int, last: int)
     scores = weights * (heard * expected.conj()).imag
     shrunk = run.bonus * costs.error * np.abs(run.symbols[PAST + first : PAST + last]) ** 2
     information = max(weights @ (np.abs(drawn) ** 2 - shrunk), 1 / UNMEASURED)
-    # At the floor the scores are small for want of noise, and not of information.
-    if search.is_soft and information > 1 / UNMEASURED and costs.error > 2 * NOISE_FLOOR:
-        step = _EFFICIENCY_STEP * (last - first)
-        seen = metric["efficiency"] + step * (
-            min(energy(scores) / information, 2) - metric["efficiency"]
+    if search.is_soft and information > 1 / UNMEASURED:
+        # The information that unsure symbols cost (Louis, 1982).
+        missing = energy(weights * (heard * drawn.conj()).imag) - energy(scores)
+        left = 1 - min(max(missing / information, -2), 2)
+        seen = metric["efficiency"] + _EFFICIENCY_STEP * (last - first) * (
+            left - metric["efficiency"]
         )
         metric["efficiency"] = min(max(seen, _LEAST_EFFICIENCY), 1)
     information *= float(metric["efficiency"])
