@@ -165,6 +165,7 @@ def test_kernels_refuse_starts_outside_the_samples(instruction_set):
         ({"training_sequence": QPSK.repeat(8)}, "must be real"),
         ({"training_start_tag": ""}, "training_start_tag"),
         ({"sps": 0}, "sps"),
+        ({"training_sequence": np.ones(65_536), "sps": 40, "max_carrier_offset": 5}, "at most 4"),
         ({"false_alarm_rate": 0}, "false_alarm_rate"),
     ],
 )

@@ -42,6 +42,9 @@ _BEAM = 14  # nats: less than an impulse costs, and more than any error rate tha
 
 # The best path stands for all the others while errors and impulses are rarer than this.
 _HARD_ERRORS, _HARD_OUTLIERS = 1e-2, 2e-3
+_CERTAIN_ERRORS = (
+    1e-8  # for a network: its means are then the points, and LER has no margin to widen
+)
 _REVIEWED_CHANGE = 1.5  # a factor in the noise
 
 _SETTLING = 8 * RUN  # symbols after trouble, before the best path may be trusted again
@@ -71,7 +74,8 @@ class TrellisDetector(EqualizerDetector):
         self.settings: np.ndarray = np.array(
             (bits, 0, 0, is_network, is_network, _BEAM, 0, 0, 1, _LEAK), TRELLIS
         )
-        self._is_always_soft = is_network or soft_output
+        self._is_always_soft = soft_output
+        self._hard_errors = _CERTAIN_ERRORS if is_network else _HARD_ERRORS
         self.table = np.zeros((2 * parts + 2, 1), np.float32)
         Nodes.of(self.table).precisions[:] = 1
         self.is_curved = self.is_unfiltered = False
@@ -104,7 +108,7 @@ class TrellisDetector(EqualizerDetector):
     def plan(self) -> None:
         """Suit the trellis and the search to the noise, until that changes."""
         rate, error = self.foretold_error_rate(), float(self.metric["error"])
-        is_hard = rate < _HARD_ERRORS and self.metric["outlier_rate"] < _HARD_OUTLIERS
+        is_hard = rate < self._hard_errors and self.metric["outlier_rate"] < _HARD_OUTLIERS
         is_soft = (
             self._is_always_soft
             or not is_hard

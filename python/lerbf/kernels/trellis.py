@@ -173,7 +173,7 @@ class _Trellis:
 
     def output(self, run: Run, symbol: int, learn: bool) -> np.ndarray:
         times, points = symbol + np.arange(RUN), join(run.burst.points[1])
-        if not self.record["puts_means"]:
+        if not (self.is_soft and self.record["puts_means"]):
             return points[run.burst.labels[times % HISTORY]]
         posteriors = run.burst.posteriors[:, times % RING]
         is_followed = symbol < run.first and run.first + RUN <= run.burst.progress["end"]

@@ -97,7 +97,7 @@ class RbfEqualizer(Equalizer):
 
     def _new_detector(self, tuner: Tuner, parts: int) -> TrellisDetector:
         detector = TrellisDetector(
-            tuner, self.constellation, parts, is_network=True, soft_output=True
+            tuner, self.constellation, parts, is_network=True, soft_output=self.soft_output
         )
         self._tune_recurrent(detector)
         return detector

@@ -38,6 +38,7 @@ _PATHS = 5  # neighbouring starts whose scores are also added, for a channel wit
 _REACH = 4  # symbols on each side of the equalizer's middle
 _ECHO, _SAME_BURST = 8, 32  # symbols to wait for a stronger path, and after which none comes
 _MOST_WAIT = 136  # symbols: keeps a receiver's latency within the preamble and 256
+_MOST_ROWS = 1 << 20  # of the preamble in all lanes, which keeps the search under 100 MB
 _TILE = 1 << 20  # floats of rows at a time, over all lanes
 
 
@@ -67,6 +68,11 @@ class PreambleSearch:
         chips: int = 1,
         patient: bool = False,
     ) -> None:
+        if len(symbols) * len(band.lanes(True)[0]) > _MOST_ROWS:
+            raise ValueError(
+                f"with {len(symbols)} symbols in training_sequence, max_carrier_offset must be "
+                f"at most {_MOST_ROWS // len(symbols) / 4:g}"
+            )
         self.band, self._radius = band, max(_REACH, chips)
         self._code, self._stride = np.ones(1, np.float32), 1  # rows from a symbol to the next
         if chips > 1 and (user := template.one_user(symbols, chips)):

@@ -25,6 +25,10 @@ MAX_CARRIER = 8e-3  # cycles a symbol
 _ROUNDS, _ITERATIONS = 12, 30
 _USUAL_CARRIER = 2 * np.pi * 1e-3
 _SEGMENT, _SEARCHED = 8, 256  # symbols of one carrier phase, and of the whole coarse search
+# What a fit must explain beyond chance, in nats.
+_LEAST_EVIDENCE, _DEVIATIONS = 20, 6  # each leaves chance about one in 1e9
+_ROUGHNESS = 0.25  # of chance's share, since the dimensions are only estimated
+_CHOICE_COST, _CHOICES_A_PATH = 3, 3  # a delay picked from 20 gains that much by chance
 
 
 @dataclass
@@ -182,5 +186,6 @@ def _beats_chance(fit: SignatureFit, received: np.ndarray, preambles: Preambles)
     power = energy(received[LAGS - 1 :]) / fit.residual.size
     evidence = halves * (rows * dimensions) * np.log(power / fit.noise)
     chance = fit.unknowns * dimensions / chips
-    chosen = len(fit.spans) if preambles.codes is None else 3 * fit.unknowns
-    return bool(evidence > 20 + 6 * (halves * chance) ** 0.5 + 0.25 * chance + 3 * chosen)
+    chosen = len(fit.spans) if preambles.codes is None else _CHOICES_A_PATH * fit.unknowns
+    scatter = _DEVIATIONS * (halves * chance) ** 0.5 + _ROUGHNESS * chance
+    return bool(evidence > _LEAST_EVIDENCE + scatter + _CHOICE_COST * chosen)
