@@ -22,7 +22,7 @@ constexpr hn::Rebind<std::uint8_t, D> d8;
 
 constexpr std::size_t kFirstStride = 8, kWalkStride = 4, kLeastStride = 2;
 constexpr float kMostPower = 4, kPlausible = 4, kNoisyPhase = 2, kMostPhaseStep = 0.25f,
-                kWidestTurn = 3;
+                kWidestTurn = 3, kFlatNoise = 0.05f;
 constexpr double kEfficiencyStep = 1. / 256, kLeastEfficiency = 0.02;
 
 // The start of the vector that holds this time.
@@ -231,7 +231,8 @@ private:
 
     float allowed_drift() const
     {
-        return float(job.estimate.gains->stride_loss) * run.costs.error / run.target_energy;
+        const float noise = run.costs.error / run.target_energy;
+        return float(job.estimate.gains->stride_loss) * noise * (1 + noise / kFlatNoise);
     }
 
     bool is_phase_noisy() const

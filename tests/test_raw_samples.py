@@ -102,6 +102,17 @@ def test_chunks_change_nothing_in_acquisition_or_a_dropout(sps):
         np.testing.assert_array_equal(other[1], outputs[0][1])
 
 
+def test_chunks_change_nothing_in_reviews_near_the_end_of_a_payload():
+    preamble, _, samples = spaced_bursts("qpsk", 2, 25, 400, [200] * 9, carrier=0.1)
+    samples *= np.exp(0.001j * np.random.default_rng(0).normal(size=len(samples)).cumsum())
+    settings = {"acquire": True, "payload_length": 400}
+    at_once, in_pieces = (
+        in_chunks(lerbf.RbfEqualizer("qpsk", preamble, 2, **settings), samples, [], [size])[0]
+        for size in (len(samples), 37)
+    )
+    np.testing.assert_array_equal(at_once, in_pieces)
+
+
 @pytest.mark.parametrize(("sps", "reach"), [(1, 16), (40, 16), (4096, 0.25), (4096, 16)])
 def test_memory_is_bounded_at_the_limits(sps, reach):
     rng = np.random.default_rng(0)

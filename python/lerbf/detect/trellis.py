@@ -86,6 +86,9 @@ class TrellisDetector(EqualizerDetector):
         if len(known) >= 2 * len(fit.symbols) and (better := self._fit_history(HISTORY)):
             self._refit(better)
         is_plain = len(known) >= _PLAIN_PREAMBLE and not (self.is_curved or len(self.colour))
+        # Weak paths hide in a preamble's noise. That matters where errors can be counted, and
+        # decisions reveal them where most are right.
+        is_plain = is_plain and not _CERTAIN_ERRORS < self.foretold_error_rate() < _HARD_ERRORS
         self._refit_at = _FIRST_REFIT * (_REFIT_GROWTH if is_plain or len(known) >= HISTORY else 1)
         self.plan()
 

@@ -19,7 +19,7 @@ for _name, _value in {
     "trend_step": 1 / 8,  # shows taps that lag by 2% of the noise
     "significance": 4,  # deviations beyond chance, at which the taps or the noise have changed
     "design_loss": 0.015,  # of the noise, that a stale prefilter may add
-    "stride_loss": 0.04,  # likewise, by the phase's drift between two of its updates
+    "stride_loss": 0.007,  # likewise, by the phase's drift between two of its updates
 }.items():
     _GAINS[_name] = _value
 

@@ -40,6 +40,7 @@ PROGRESS = np.dtype(
 
 _FIRST_STRIDE, _LEAST_STRIDE = 8, 2  # symbols to an update of the phase
 _WALK_STRIDE = 4  # within which the survivors follow a random walk well enough
+_FLAT_NOISE = 0.05  # of the signal: beyond it, the error rate grows ever less with more noise
 _NOISY_PHASE = 2  # times the drift that a whole run may have
 _MOST_PHASE_STEP = 0.25  # the share of one symbol's phase error that a survivor may take up
 _WIDEST_TURN = 3  # deviations of that, so that an impulse does little
@@ -233,7 +234,8 @@ def _receive(run: Run, search: Search, learn: bool) -> None:
 
 
 def _allowed_drift(estimate: Estimate, error: float) -> float:
-    return float(estimate.gains["stride_loss"]) * error / energy(estimate.target)
+    noise = error / energy(estimate.target)
+    return float(estimate.gains["stride_loss"]) * noise * (1 + noise / _FLAT_NOISE)
 
 
 def is_phase_noisy(estimate: Estimate, tracker: np.ndarray, error: float) -> bool:

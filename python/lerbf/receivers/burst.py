@@ -156,8 +156,9 @@ class Burst:
                 if samples.horizon >= self._horizon
                 else self._last_before_end(samples, symbol)
             )
-        if not samples.is_closed:
-            return self.end // RUN * RUN - self.detector.lag
+        last_open = self.end // RUN * RUN - self.detector.lag
+        if symbol < last_open or not samples.is_closed:
+            return last_open
         if not self._is_closed:
             self._is_closed = True
             self.detector.close(samples, self.end)
